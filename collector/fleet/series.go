@@ -1,0 +1,16 @@
+package fleet
+
+import "time"
+
+// Point is a value at an instant. A Point without a value is a gap: lines break there.
+type Point struct {
+	At    time.Time
+	Value Reading
+}
+
+// Series is a run of Points in time order. Name tells it from its siblings, such as the other
+// GPUs of a host, and is empty if it has none.
+type Series struct {
+	Name   string
+	Points []Point
+}

@@ -1,0 +1,59 @@
+// Package upstream is how servescope talks to anything it watches: only to addresses that the
+// operator gave, with a deadline and a size cap, and with errors that name address and cause.
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// Address is an HTTP endpoint. Its credentials and query go on the wire and are never printed.
+type Address struct{ url url.URL }
+
+// ParseAddress accepts a URL or a bare host:port, with or without a trailing slash.
+func ParseAddress(text string) (Address, error) {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	// No error below quotes the text: it may hold a password.
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" {
+		return Address{}, errors.New("not an address: expected host:port or http://host:port")
+	}
+	if u.Scheme != "http" && u.Scheme != "https" {
+		return Address{}, fmt.Errorf("scheme %q is not supported: use http or https", u.Scheme)
+	}
+	if port, err := strconv.Atoi(u.Port()); u.Port() != "" && (err != nil || port < 1 || port > 65535) {
+		return Address{}, errors.New("the port must be between 1 and 65535")
+	}
+	u.Host = strings.ToLower(u.Host)
+	u.Path, u.RawPath, u.Fragment = strings.TrimRight(u.Path, "/"), "", ""
+	return Address{*u}, nil
+}
+
+// String returns the URL without credentials or query.
+func (a Address) String() string { return a.url.Scheme + "://" + a.url.Host + a.url.Path }
+
+// HostPort returns the host, and the port if one was given.
+func (a Address) HostPort() string { return a.url.Host }
+
+// Path returns the path, without a trailing slash.
+func (a Address) Path() string { return a.url.Path }
+
+// WithPath returns the same server with another path.
+func (a Address) WithPath(path string) Address {
+	a.url.Path = path
+	return a
+}
+
+// Join returns the address of a route below a. The route may carry a query.
+func (a Address) Join(route string) Address {
+	path, query, _ := strings.Cut(route, "?")
+	a.url.Path += path
+	a.url.RawQuery = strings.Trim(a.url.RawQuery+"&"+query, "&")
+	return a
+}

@@ -1,0 +1,114 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+	"time"
+)
+
+// Client reads bounded replies. It follows no redirect and ignores HTTP_PROXY, since either would
+// take it to an address that the operator did not give.
+type Client struct{ http http.Client }
+
+// NewClient returns a Client that keeps connections open between polls.
+func NewClient() *Client {
+	return &Client{http.Client{
+		// Uvicorn closes idle connections after 5 s; Go retries a GET that meets a closed one.
+		Transport:     &http.Transport{IdleConnTimeout: time.Minute},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Request describes one GET.
+type Request struct {
+	Address  Address
+	Accept   string
+	Timeout  time.Duration
+	LimitMiB int64
+}
+
+// StatusError is a reply other than 200 OK.
+type StatusError struct{ Code int }
+
+func (e StatusError) Error() string {
+	text := fmt.Sprintf("answered HTTP %d %s", e.Code, http.StatusText(e.Code))
+	if e.Code/100 == 3 {
+		text += " (redirects are not followed; give the final address)"
+	}
+	return text
+}
+
+// IsNotFound reports whether err is a 404 reply.
+func IsNotFound(err error) bool { return errors.Is(err, StatusError{http.StatusNotFound}) }
+
+// Get appends the unpacked body of a 200 reply to body and returns its header.
+func (c *Client) Get(ctx context.Context, req Request, body *bytes.Buffer) (http.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, req.Timeout)
+	defer cancel()
+	header, err := c.get(ctx, req, body)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", req.Address, explain(err, req.Timeout))
+	}
+	return header, nil
+}
+
+func (c *Client) get(ctx context.Context, req Request, body *bytes.Buffer) (http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, req.Address.url.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", req.Accept)
+	request.Header.Set("User-Agent", "servescope")
+	reply, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return nil, StatusError{reply.StatusCode}
+	}
+
+	limit := req.LimitMiB << 20
+	size := reply.ContentLength
+	if size <= limit {
+		body.Grow(int(max(size, 0)) + bytes.MinRead)
+		if size, err = body.ReadFrom(io.LimitReader(reply.Body, limit+1)); err != nil {
+			return nil, err
+		}
+	}
+	if size > limit {
+		return nil, fmt.Errorf("the reply is over the limit of %d MiB", req.LimitMiB)
+	}
+	return reply.Header, nil
+}
+
+// explain words a transport error for an operator, and drops the URL that net/http puts in it.
+func explain(err error, timeout time.Duration) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	dns, isDNS := errors.AsType[*net.DNSError](err)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("timed out after %s", timeout.Round(100*time.Millisecond))
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return errors.New("connection refused")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the reply was cut off")
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		return errors.New("the connection was closed without an answer")
+	case isDNS:
+		return fmt.Errorf("the host name does not resolve (%s)", dns.Err)
+	}
+	return err
+}
