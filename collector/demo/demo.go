@@ -1,0 +1,124 @@
+// Package demo is a simulated fleet that speaks CacheRoute's and the engines' real protocols on
+// loopback, so that it reaches the console through the real clients.
+//
+// The model (wave, workload, machine, roster) says what happens, as a function of the time and a
+// seed. The other files only put it into wire formats. Nothing runs between requests.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	defaultInstances = 12
+	maxInstances     = 10_000
+	maxProxies       = 100
+)
+
+// Config sizes the fleet. The zero value is 12 Instances behind one Proxy, on the real clock.
+type Config struct {
+	// Instances counts those behind the Proxies, which share them evenly.
+	Instances int
+	Proxies   int
+	// Uniform gives every Instance 8 GPUs and an agent that reports them, for benchmarks.
+	Uniform bool
+	Seed    uint64
+	// Now is the fleet's clock. Requests call it concurrently.
+	Now func() time.Time
+}
+
+// Fleet is a running simulation.
+type Fleet struct {
+	// Proxies and Scheduler are control-plane URLs.
+	Proxies   []string
+	Scheduler string
+	Engines   []Engine
+
+	now     func() time.Time
+	servers []*http.Server
+	serving sync.WaitGroup
+}
+
+// Engine is a scrape target, as an operator would describe it.
+type Engine struct {
+	// URL is the server's base URL.
+	URL string
+	// InstanceID names the Instance, which is a Proxy's if the engine is behind one.
+	InstanceID string
+	// Role is set only where the page cannot tell.
+	Role string
+}
+
+// Start serves the fleet on free loopback ports until Close.
+func Start(config Config) (*Fleet, error) {
+	config.Instances = cmp.Or(config.Instances, defaultInstances)
+	config.Proxies = cmp.Or(config.Proxies, 1)
+	if config.Instances < 1 || config.Instances > maxInstances {
+		return nil, fmt.Errorf("a simulated fleet has 1 to %d Instances, not %d", maxInstances, config.Instances)
+	}
+	if config.Proxies < 1 || config.Proxies > maxProxies {
+		return nil, fmt.Errorf("a simulated fleet has 1 to %d Proxies, not %d", maxProxies, config.Proxies)
+	}
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	f := &Fleet{now: config.Now}
+	if err := f.open(newWorld(config)); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the simulated fleet: %w", err), f.Close())
+	}
+	return f, nil
+}
+
+// Close stops every server and drops its connections.
+func (f *Fleet) Close() error {
+	var err error
+	for _, server := range f.servers {
+		err = errors.Join(err, server.Close())
+	}
+	f.serving.Wait()
+	return err
+}
+
+func (f *Fleet) open(w *world) (err error) {
+	for _, p := range w.proxies {
+		url, err := f.serve(proxyRoutes(p))
+		if err != nil {
+			return err
+		}
+		f.Proxies = append(f.Proxies, url)
+	}
+	f.Scheduler, err = f.serve(schedulerRoutes(w))
+	return err
+}
+
+// routes are one server's GET handlers by path. Each answers as of a single instant.
+type routes map[string]route
+
+type route func(w http.ResponseWriter, r *http.Request, now time.Time)
+
+func (f *Fleet) serve(paths routes) (url string, err error) {
+	mux := http.NewServeMux()
+	for path, answer := range paths {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+			now := f.now()
+			w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
+			answer(w, r, now)
+		})
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	f.servers = append(f.servers, server)
+	// A server that stops early shows in the console as a source that is down.
+	f.serving.Go(func() { _ = server.Serve(listener) })
+	return "http://" + listener.Addr().String(), nil
+}
