@@ -1,0 +1,157 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// EngineTotals is the figures of several targets, with nothing counted twice.
+type EngineTotals struct {
+	EngineFigures
+	// Targets counts the endpoints that are scraped, a target and its mirrors as one.
+	// Up counts those that answer.
+	Targets, Up int
+	// Coverage says for each Signal how many of the targets that should supply it do.
+	Coverage [signalCount]struct{ Reporting, Of int }
+}
+
+// Engines returns the number of engines that answer.
+func (t EngineTotals) Engines() int { return len(t.Pools) }
+
+// Combine adds up any group of targets: a fleet, a model, a role or one Instance. A target is
+// left out of a figure only if another in the group is the better witness of the same requests.
+func Combine(targets []Target) EngineTotals {
+	distinct := withoutMirrors(targets)
+	totals := EngineTotals{Targets: len(distinct)}
+	var engines []*Target
+	for _, t := range distinct {
+		if !t.Health.Up() {
+			continue
+		}
+		totals.Up++
+		totals.Combined = totals.Combined || t.Combined
+		if !t.isRouter() {
+			engines = append(engines, t)
+		}
+	}
+	totals.Pools = namedPools(engines)
+
+	group := newDeployment(distinct)
+	for s := range signalCount {
+		totals.add(s, group.witnesses(s))
+	}
+	// A target with four engines weighs four times as much as a target with one.
+	var usage Tally
+	for _, pool := range totals.Pools {
+		usage.Add(pool.KVUsage)
+	}
+	totals.Gauges[KVUsage] = usage.Mean().Or(totals.Gauges[KVUsage])
+	return totals
+}
+
+func (t *EngineTotals) add(s Signal, witnesses []*Target) {
+	coverage := &t.Coverage[s]
+	coverage.Of = len(witnesses)
+	for _, w := range witnesses {
+		if !w.Health.Up() {
+			continue
+		}
+		if w.reading(s).known {
+			coverage.Reporting++
+		}
+		if s.IsGauge() {
+			t.Gauges[s] = sumOrReason(t.Gauges[s], w.Gauges[s])
+			continue
+		}
+		t.Latest.include(s, &w.Latest)
+		t.Minute.include(s, &w.Minute)
+		t.New.include(s, &w.New)
+	}
+	if s.IsUsage() {
+		t.Gauges[s] = t.Gauges[s].Over(Known(float64(coverage.Reporting)))
+	}
+}
+
+// withoutMirrors keeps one target of each set of mirrors: the original, unless only a mirror is up.
+func withoutMirrors(targets []Target) []*Target {
+	var kept []*Target
+	places := make(map[string]int, len(targets))
+	for i := range targets {
+		t := &targets[i]
+		original := cmp.Or(t.MirrorOf, t.URL)
+		place, seen := places[original]
+		switch {
+		case t.Kind == KindAgent:
+		case !seen:
+			places[original] = len(kept)
+			kept = append(kept, t)
+		case t.Health.Up() && (t.MirrorOf == "" || !kept[place].Health.Up()):
+			kept[place] = t
+		}
+	}
+	return kept
+}
+
+// deployment sorts targets by who sees the same requests as whom. Targets that are down keep
+// their place, so that an outage shows as missing coverage and not as a change of method.
+type deployment struct {
+	routers []*Target
+	// routed are the workers behind the routers, and direct is everything else.
+	routed, direct        []*Target
+	hasPrefill, hasDecode bool
+}
+
+func newDeployment(targets []*Target) deployment {
+	var d deployment
+	routedModels := map[string]bool{}
+	for _, t := range targets {
+		if t.isRouter() {
+			d.routers = append(d.routers, t)
+			for model := range strings.SplitSeq(t.Model, ", ") {
+				routedModels[model] = true
+			}
+		}
+	}
+	for _, t := range targets {
+		d.hasPrefill = d.hasPrefill || t.Role == RolePrefill
+		d.hasDecode = d.hasDecode || t.Role == RoleDecode
+		switch {
+		case t.isRouter():
+		case len(d.routers) > 0 && (t.Dynamo || t.Model == "" || routedModels[t.Model] || routedModels[""]):
+			d.routed = append(d.routed, t)
+		default:
+			d.direct = append(d.direct, t)
+		}
+	}
+	return d
+}
+
+// witnesses returns the targets whose values of s add up to the group's.
+func (d deployment) witnesses(s Signal) []*Target {
+	reports := func(t *Target) bool { return t.Reports(s) }
+	workers := d.onTheRightSide(d.routed, s)
+	// A router times the whole request, of which a worker sees only its own part.
+	routerIsBetter := s.IsHistogram() || !slices.ContainsFunc(workers, reports)
+	if routerIsBetter && slices.ContainsFunc(d.routers, reports) {
+		workers = d.routers
+	}
+	return append(d.onTheRightSide(d.direct, s), workers...)
+}
+
+// onTheRightSide leaves out the workers that see a request a second time: a prefill worker
+// reports one output token for it, and a decode worker counts its prompt again.
+func (d deployment) onTheRightSide(targets []*Target, s Signal) []*Target {
+	side := signalTable[s].side
+	return slices.DeleteFunc(slices.Clone(targets), func(t *Target) bool {
+		switch {
+		case t.Kind == KindLMCache:
+			return !t.Reports(s)
+		case side == prefillSide && d.hasPrefill:
+			return t.Role == RoleDecode || t.Role == RoleEncode
+		case side == decodeSide && d.hasDecode:
+			return t.Role == RolePrefill || t.Role == RoleEncode
+		}
+		return false
+	})
+}
