@@ -1,0 +1,256 @@
+package cacheroute
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"servescope/collector/fleet"
+	"servescope/collector/upstream"
+)
+
+const (
+	statusRoute    = "/debug/status"
+	listRoute      = "/v1/instance/list?include_dead=true"
+	resourcesRoute = "/debug/instance_resources"
+	loadsRoute     = "/debug/instance_loads"
+	poolRoute      = "/debug/pool_resource"
+	linksRoute     = "/v1/topology/kdn_links"
+
+	// Up to smallFleet Instances the list is read as often as its budget allows. Past that it waits
+	// for listInterval, unless membership has changed.
+	smallFleet   = 50
+	listInterval = 30 * time.Second
+	// timePerInstance is added to the time-out. A busy Proxy needs about an eighth of it for the list.
+	timePerInstance = 2 * time.Millisecond
+)
+
+// Pool is a Proxy and its Instances, as of the last good read.
+type Pool struct {
+	Proxy     fleet.Proxy
+	Instances []fleet.Instance
+}
+
+// Proxy polls one Proxy. Poll is for one goroutine at a time; Latest is for any.
+type Proxy struct {
+	endpoint
+	light, heavy *budget
+	latest       atomic.Pointer[Pool]
+
+	// The rest is what the heavy routes said last.
+	listed       map[string]fleet.Instance
+	listedRows   int
+	listReadAt   time.Time
+	listProblems []string
+	// unlisted is set when the light routes have named an Instance that the list has not.
+	unlisted bool
+	id       string
+	links    []fleet.KDNLink
+}
+
+// NewProxy returns a Proxy that has not been read yet.
+func NewProxy(config Config) *Proxy {
+	p := &Proxy{endpoint: newEndpoint(config), light: newBudget(lightShare), heavy: newBudget(listShare)}
+	name := config.Address.HostPort() + config.Address.Path()
+	p.latest.Store(&Pool{Proxy: fleet.Proxy{Source: p.source(fleet.Health{}, nil), Name: name, Observed: true}})
+	return p
+}
+
+// Latest returns the last good data, with the outcome of the last attempt. It must not be changed.
+func (p *Proxy) Latest() *Pool { return p.latest.Load() }
+
+// Poll reads the Proxy, unless that would exceed servescope's share of its time.
+func (p *Proxy) Poll(ctx context.Context) {
+	started := p.Now()
+	if !p.light.allows(started) {
+		return
+	}
+	p.light.startRound(started)
+	pool := *p.Latest()
+	problems, err := p.read(ctx, &pool)
+	if ctx.Err() != nil {
+		return
+	}
+	now := p.Now()
+	pool.Proxy.Source = p.source(pool.Proxy.Health.After(now, now.Sub(started), err), problems)
+	pool.Proxy.Pause = p.light.pause
+	p.latest.Store(&pool)
+}
+
+// read updates pool only if it learns which Instances there are. Other failures are problems.
+func (p *Proxy) read(ctx context.Context, pool *Pool) (problems []string, err error) {
+	var status statusReply
+	if _, err := p.ask(ctx, p.light, statusRoute, p.Timeout, &status); err != nil {
+		return nil, withPortHint(err, "Proxy", 8001, 8002)
+	}
+	total := int(status.Total.whole())
+	timeout := p.Timeout + time.Duration(min(total, 100_000))*timePerInstance
+
+	rows, at, problems, err := p.readInstances(ctx, total, timeout)
+	if err != nil {
+		return problems, err
+	}
+	at.ttlS = status.TTL.Reading
+
+	var loads loadsReply
+	_, err = p.ask(ctx, p.light, loadsRoute, timeout, &loads)
+	pool.Proxy.Older = upstream.IsNotFound(err)
+	whyNoQueues := fleet.NotReported
+	if pool.Proxy.Older {
+		whyNoQueues = fleet.Unsupported
+	} else if err != nil {
+		problems, whyNoQueues = append(problems, err.Error()), fleet.Failed
+	}
+	if generated := loads.GeneratedAt.unixTime(); !generated.IsZero() {
+		at.theirs = generated
+	}
+
+	pool.Instances = p.assemble(pool.Proxy.Name, rows, loads.byID(), whyNoQueues, at)
+	proxy := &pool.Proxy
+	proxy.ID, proxy.Links, proxy.ListReadAt = p.id, p.links, p.listReadAt
+	proxy.TTLS, proxy.ClockAhead = at.ttlS, at.theirs.Sub(at.ours)
+	return problems, nil
+}
+
+// readInstances reads the list if it is due, and otherwise the route that is a ninth of its size.
+func (p *Proxy) readInstances(ctx context.Context, total int, timeout time.Duration) (rows []instanceRow, at moment, problems []string, err error) {
+	if p.listIsDue(total) {
+		if rows, at, err = p.readList(ctx, timeout); err == nil {
+			return rows, at, p.listProblems, nil
+		}
+		p.listProblems = []string{err.Error()}
+	}
+	var resources resourcesReply
+	if at, err = p.ask(ctx, p.light, resourcesRoute, timeout, &resources); err != nil {
+		return nil, at, p.listProblems, err
+	}
+	rows, _ = decodeInstances(resources.Instances) // the list's problems name the same rows
+	return rows, at, p.listProblems, nil
+}
+
+func (p *Proxy) listIsDue(total int) bool {
+	now := p.Now()
+	wanted := total <= smallFleet || total != p.listedRows || p.unlisted || now.Sub(p.listReadAt) >= listInterval
+	return wanted && p.heavy.allows(now)
+}
+
+// readList reads everything that changes rarely: the list, the Proxy's id and its KDN links.
+func (p *Proxy) readList(ctx context.Context, timeout time.Duration) ([]instanceRow, moment, error) {
+	p.heavy.startRound(p.Now())
+	var raws []json.RawMessage
+	at, err := p.ask(ctx, p.heavy, listRoute, timeout, &raws)
+	if err != nil {
+		return nil, at, err
+	}
+	rows, problems := decodeInstances(raws)
+	p.listed = make(map[string]fleet.Instance, len(rows))
+	for _, row := range rows {
+		p.listed[row.ID] = row.listed(at.ours)
+	}
+	p.listedRows, p.listReadAt, p.unlisted = len(raws), at.ours, false
+
+	var pool poolReply
+	if _, err := p.ask(ctx, p.heavy, poolRoute, timeout, &pool); err == nil {
+		p.id = pool.Pool.ProxyID
+	} else if !upstream.IsNotFound(err) {
+		problems = append(problems, err.Error())
+	}
+	var links linksReply
+	if _, err := p.ask(ctx, p.heavy, linksRoute, timeout, &links); err == nil {
+		p.links = decodeLinks(links.Links)
+	} else {
+		problems = append(problems, err.Error())
+	}
+	p.listProblems = problems[:len(problems):len(problems)]
+	return rows, at, nil
+}
+
+func (p *Proxy) assemble(name string, rows []instanceRow, loads map[string]loadRow, whyNoQueues fleet.Absence, at moment) []fleet.Instance {
+	instances := make([]fleet.Instance, len(rows))
+	for i, row := range rows {
+		in, listed := p.listed[row.ID]
+		if !listed {
+			p.unlisted = true
+			in.Machine.GPUs.Why = "the Proxy's full list has not been read since this Instance joined"
+			in.Machine.NICs.Why = in.Machine.GPUs.Why
+		}
+		in.Proxy, in.Origin = name, fleet.FromProxy
+		row.refresh(&in, at)
+		if load, ok := loads[row.ID]; ok {
+			load.refresh(&in)
+		} else {
+			withoutQueues(&in.Load, whyNoQueues)
+		}
+		instances[i] = in
+	}
+	return instances
+}
+
+// ask is a GET that is charged to a budget. Decoding takes servescope's time, not the Proxy's.
+func (p *Proxy) ask(ctx context.Context, account *budget, route string, timeout time.Duration, v any) (moment, error) {
+	started := p.Now()
+	body, serverTime, err := p.fetch(ctx, route, timeout)
+	at := moment{ours: p.Now(), theirs: serverTime}
+	if err != nil {
+		account.chargeFailure(at.ours.Sub(started))
+		return at, err
+	}
+	account.charge(route, at.ours.Sub(started))
+	return at, p.accept(route, body, v)
+}
+
+type statusReply struct {
+	TTL   number `json:"ttl_s"`
+	Total number `json:"total_instances"`
+	// Strategy is sent by the Scheduler's data plane, which has a route of the same name.
+	Strategy json.RawMessage `json:"strategy"`
+}
+
+func (r *statusReply) check() error {
+	switch {
+	case r.Total.IsKnown(), r.TTL.IsKnown():
+		return nil
+	case r.Strategy != nil:
+		return errors.New("this is the Scheduler's data-plane port, not a Proxy's control plane (8002 by default)")
+	}
+	return errors.New("answered JSON that is not a CacheRoute Proxy's status")
+}
+
+type resourcesReply struct {
+	Instances []json.RawMessage `json:"instances"`
+}
+
+// check keeps a reply without the list from reading as a Proxy without Instances.
+func (r *resourcesReply) check() error {
+	if r.Instances == nil {
+		return errUnexpectedShape
+	}
+	return nil
+}
+
+type loadsReply struct {
+	resourcesReply
+	GeneratedAt number `json:"generated_at"`
+}
+
+func (r *loadsReply) byID() map[string]loadRow {
+	rows := make(map[string]loadRow, len(r.Instances))
+	for _, raw := range r.Instances {
+		var row loadRow
+		row.problems.decode(raw, &row)
+		rows[row.ID] = row
+	}
+	return rows
+}
+
+type poolReply struct {
+	Pool struct {
+		ProxyID string `json:"proxy_id"`
+	} `json:"pool_resource"`
+}
+
+type linksReply struct {
+	Links object `json:"kdn_links"`
+}

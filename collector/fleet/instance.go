@@ -1,0 +1,183 @@
+package fleet
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"strconv"
+	"time"
+)
+
+// Key identifies an Instance. Ids are unique only within one Proxy.
+type Key struct {
+	// Proxy is the Name of the Proxy that lists the Instance, or empty.
+	Proxy string `json:"proxy"`
+	ID    string `json:"id"`
+}
+
+// Compare orders Keys by id, then Proxy.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.ID, other.ID), cmp.Compare(k.Proxy, other.Proxy))
+}
+
+// State is an Instance's liveness.
+type State string
+
+// The states of an Instance, Proxy or KDN.
+const (
+	Alive   State = "alive"
+	Stale   State = "stale"   // still listed, but silent
+	Unknown State = "unknown" // whoever reports it cannot be read
+	Gone    State = "gone"    // no longer listed
+)
+
+// Origin is the kind of source that makes an Instance exist.
+type Origin string
+
+// The origins of an Instance.
+const (
+	FromProxy  Origin = "proxy"
+	FromHost   Origin = "host" // the machine that servescope runs on
+	FromEngine Origin = "engine"
+)
+
+// Instance is one serving process, whoever reports it.
+type Instance struct {
+	Key
+	Origin       Origin   `json:"origin"`
+	Host         string   `json:"host,omitempty"`
+	Port         int      `json:"port,omitempty"`
+	Model        string   `json:"model,omitempty"`
+	Endpoints    []string `json:"endpoints,omitempty"`
+	Tags         []string `json:"tags,omitempty"`
+	Weight       Reading  `json:"weight"`
+	Meta         []Fact   `json:"meta,omitempty"`
+	Capabilities []Fact   `json:"capabilities,omitempty"`
+
+	State    State    `json:"state"`
+	Liveness Liveness `json:"liveness"`
+	Load     Load     `json:"load"`
+	Report   Report   `json:"report"`
+	Machine  Machine  `json:"machine"`
+	// Colocated marks an Instance whose hardware was completed from servescope's own machine.
+	Colocated bool `json:"colocated,omitempty"`
+
+	// Problems names the fields that could not be read.
+	Problems []string `json:"problems,omitempty"`
+	// Raw is the Instance's row in its Proxy's list.
+	Raw json.RawMessage `json:"raw,omitempty"`
+
+	// Findings are what is wrong with it, worst first.
+	Findings []Finding `json:"-"`
+}
+
+// Fact is one entry of a free-form object. Nested names are joined with dots.
+type Fact struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Liveness is when an Instance was heard from. The ages are as of ReadAt, so that servescope's
+// own slower polling never makes an Instance look silent.
+type Liveness struct {
+	// ReadAt and GoneAt are on servescope's clock, the other times on the source's.
+	ReadAt       time.Time `json:"read_at"`
+	GoneAt       time.Time `json:"gone_at,omitzero"`
+	RegisteredAt time.Time `json:"registered_at,omitzero"`
+	LastSeenAt   time.Time `json:"last_seen_at,omitzero"`
+	AgeS         Reading   `json:"age_s"`
+	TTLS         Reading   `json:"ttl_s"`
+}
+
+// Load is the work that a Proxy has given to an Instance.
+type Load struct {
+	// Inflight includes queued requests.
+	Inflight Reading `json:"inflight"`
+	// QPS and HeartbeatGPUPct come from heartbeats, and never expire at the Proxy.
+	QPS             Reading `json:"qps"`
+	HeartbeatGPUPct Reading `json:"heartbeat_gpu_pct"`
+
+	PrepareQueue Reading `json:"prepare_queue"`
+	Preparing    Reading `json:"preparing"`
+	ReadyQueue   Reading `json:"ready_queue"`
+	Forwarding   Reading `json:"forwarding"`
+	// PendingPrefill counts requests without a first token yet: the best sign of backlog.
+	PendingPrefill Reading `json:"pending_prefill"`
+	Decoding       Reading `json:"decoding"`
+	// PredictedBacklogMs comes from a fixed curve, and can be wrong by orders of magnitude.
+	PredictedBacklogMs Reading `json:"predicted_backlog_ms"`
+
+	Score      Reading     `json:"score"`
+	ScoreParts []ScorePart `json:"score_parts,omitempty"`
+}
+
+// ScorePart is one term of the Proxy's least-load routing score.
+type ScorePart struct {
+	Name   string  `json:"name"`
+	Value  Reading `json:"value"`
+	Weight Reading `json:"weight"`
+	Points Reading `json:"points"`
+}
+
+// A resource report is late after ReportLateS seconds, and left out of fleet figures after ReportOldS.
+const (
+	ReportLateS = 30
+	ReportOldS  = 120
+)
+
+// Report is the latest resource report, apart from what it says about the Machine.
+type Report struct {
+	// At is when it arrived, or zero if none has.
+	At   time.Time `json:"at,omitzero"`
+	AgeS Reading   `json:"age_s"`
+	// Stamp changes with every new report. DevicesStamp and DevicesReadAt belong to the report
+	// that the Machine's devices came from, which on a large fleet is an earlier one.
+	Stamp         int64     `json:"stamp"`
+	DevicesStamp  int64     `json:"devices_stamp"`
+	DevicesReadAt time.Time `json:"devices_read_at,omitzero"`
+
+	// Admission is the agent's hint: accepting, degraded or rejecting. It ignores GPUs and queues.
+	Admission string  `json:"admission,omitempty"`
+	GPUPct    Reading `json:"gpu_pct"`
+	GPUMemory Memory  `json:"gpu_memory"`
+}
+
+// Exists reports whether the Instance has ever sent a report.
+func (r Report) Exists() bool { return !r.At.IsZero() }
+
+// Old reports whether the report no longer says anything about now.
+func (r Report) Old() bool { return r.AgeS.AtLeast(ReportOldS) }
+
+// Address returns host:port, or as much of it as is known.
+func (in *Instance) Address() string { return JoinAddress(in.Host, in.Port) }
+
+// JoinAddress returns host:port, or the host alone if there is no port.
+func JoinAddress(host string, port int) string {
+	if port == 0 {
+		return host
+	}
+	return net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+// Reporting reports whether the Instance's resource readings describe the present.
+func (in *Instance) Reporting() bool {
+	return in.State == Alive && in.Report.Exists() && !in.Report.Old()
+}
+
+// Outdated reports whether the Instance is only remembered: its source is down or has dropped it.
+func (in *Instance) Outdated() bool { return in.State == Unknown || in.State == Gone }
+
+// AgeAt turns an age as of the read into the age to show at now. It grows only for an Outdated
+// Instance, about which no news is coming.
+func (in *Instance) AgeAt(ageS Reading, now time.Time) Reading {
+	if !in.Outdated() || !ageS.IsKnown() {
+		return ageS
+	}
+	return ageS.Plus(Known(now.Sub(in.Liveness.ReadAt).Seconds()))
+}
+
+// StateChange is the moment at which an Instance entered a State.
+type StateChange struct {
+	At    time.Time
+	State State
+}

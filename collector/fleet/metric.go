@@ -1,0 +1,56 @@
+package fleet
+
+// Metric names something that history is kept of. The names are part of the storage format.
+type Metric string
+
+// The router and host Metrics.
+const (
+	CPUPercent       Metric = "cpu_percent"
+	MemoryPercent    Metric = "memory_percent"
+	GPUPercent       Metric = "gpu_percent"
+	GPUMemoryPercent Metric = "gpu_memory_percent"
+	NetworkRx        Metric = "network_rx_mbps"
+	NetworkTx        Metric = "network_tx_mbps"
+	RDMARx           Metric = "rdma_rx_mbps"
+	RDMATx           Metric = "rdma_tx_mbps"
+	AliveInstances   Metric = "alive_instances"
+	StaleInstances   Metric = "stale_instances"
+	InflightRequests Metric = "inflight_requests"
+	PendingPrefills  Metric = "pending_prefill_requests"
+	// EachGPUPercent and EachGPUCelsius have one part per GPU, or min, mean and max on a large fleet.
+	EachGPUPercent Metric = "each_gpu_percent"
+	EachGPUCelsius Metric = "each_gpu_celsius"
+)
+
+// ScopeKind is the level at which a Metric is taken.
+type ScopeKind string
+
+// The kinds of Scope.
+const (
+	FleetScope    ScopeKind = "fleet"
+	ModelScope    ScopeKind = "model"
+	RoleScope     ScopeKind = "role"
+	InstanceScope ScopeKind = "instance"
+)
+
+// Scope is what a Metric is about: the fleet, a named group of it, or one Instance.
+type Scope struct {
+	Kind  ScopeKind
+	Name  string
+	Proxy string
+}
+
+// WholeFleet is the Scope of fleet-wide Metrics.
+var WholeFleet = Scope{Kind: FleetScope}
+
+// Scope returns the Scope of the Instance's own Metrics.
+func (k Key) Scope() Scope { return Scope{Kind: InstanceScope, Name: k.ID, Proxy: k.Proxy} }
+
+// Sample is one value on its way into history.
+type Sample struct {
+	Metric Metric
+	Scope  Scope
+	// Part tells siblings apart, and becomes the Series' Name.
+	Part  string
+	Value float64
+}

@@ -1,0 +1,128 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Query selects and orders Instances. The zero value is all of them, trouble first.
+type Query struct {
+	// Text is words that must all occur in the id, address, tags, model or hardware.
+	Text          string
+	State         State
+	Proxy         string
+	WithResources bool
+	Troubled      bool
+	Sort          Sort
+	Reverse       bool
+}
+
+// Sort is an order of Instances. Each puts first what an operator is likely to look for.
+type Sort string
+
+// The orders. An Instance without the value comes last, in either direction.
+const (
+	ByTrouble  Sort = "trouble"
+	ByID       Sort = "id"
+	ByState    Sort = "state"
+	ByLastSeen Sort = "age"
+	ByLoad     Sort = "load"
+	ByBacklog  Sort = "backlog"
+	ByCPU      Sort = "cpu"
+	ByMemory   Sort = "memory"
+	ByGPU      Sort = "gpu"
+	ByReport   Sort = "resource"
+)
+
+// Sorts lists every Sort, the default first.
+var Sorts = []Sort{ByTrouble, ByLoad, ByBacklog, ByState, ByLastSeen, ByCPU, ByMemory, ByGPU, ByReport, ByID}
+
+// Select returns the Instances that match q, in its order.
+func (s *Snapshot) Select(q Query) []*Instance {
+	q.Proxy = s.ProxyName(q.Proxy)
+	words := strings.Fields(fold(q.Text))
+	var selected []*Instance
+	for _, in := range s.Instances {
+		if q.admits(in) && in.mentions(words) {
+			selected = append(selected, in)
+		}
+	}
+
+	switch q.Sort {
+	case "", ByTrouble:
+	case ByID:
+		slices.SortFunc(selected, func(a, b *Instance) int { return a.Compare(b.Key) })
+	default:
+		s.sortByValue(selected, q)
+		return selected
+	}
+	if q.Reverse {
+		slices.Reverse(selected)
+	}
+	return selected
+}
+
+func (q Query) admits(in *Instance) bool {
+	return (q.State == "" || in.State == q.State) &&
+		(q.Proxy == "" || in.Proxy == q.Proxy) &&
+		(!q.WithResources || in.Report.Exists()) &&
+		(!q.Troubled || in.Troubled())
+}
+
+func (s *Snapshot) sortByValue(instances []*Instance, q Query) {
+	slices.SortFunc(instances, func(a, b *Instance) int {
+		valueA, knownA := s.sortValue(a, q.Sort).Get()
+		valueB, knownB := s.sortValue(b, q.Sort).Get()
+		if q.Reverse {
+			valueA, valueB = valueB, valueA
+		}
+		return cmp.Or(trueFirst(knownA, knownB), cmp.Compare(valueB, valueA), a.Compare(b.Key))
+	})
+}
+
+var statesByUrgency = []State{Alive, Gone, Unknown, Stale}
+
+// sortValue returns the number by which to sort, the highest first.
+func (s *Snapshot) sortValue(in *Instance, by Sort) Reading {
+	switch by {
+	case ByState:
+		return Known(float64(slices.Index(statesByUrgency, in.State)))
+	case ByLastSeen:
+		return in.AgeAt(in.Liveness.AgeS, s.At)
+	case ByLoad:
+		return in.Load.Inflight
+	case ByBacklog:
+		return in.Load.PendingPrefill
+	case ByCPU:
+		return in.Machine.CPU.UsagePct
+	case ByMemory:
+		return in.Machine.Memory.UsedPct()
+	case ByGPU:
+		return in.Report.GPUPct
+	case ByReport:
+		return in.AgeAt(in.Report.AgeS, s.At)
+	default:
+		return Reading{}
+	}
+}
+
+func (in *Instance) mentions(words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	m, badges := in.Machine, in.Machine.Badges()
+	parts := []string{in.ID, in.Address(), in.Model, m.Hostname, m.CPU.Model, badges.CPU, badges.GPU, badges.NIC}
+	parts = append(parts, in.Tags...)
+	for _, gpu := range m.GPUs.Devices {
+		parts = append(parts, gpu.Model)
+	}
+	for _, nic := range m.NICs.Devices {
+		parts = append(parts, nic.Model)
+	}
+	text := fold(strings.Join(parts, "\n"))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+// fold lets 8xa800 find 8×A800.
+func fold(text string) string { return strings.ReplaceAll(strings.ToLower(text), "×", "x") }

@@ -1,0 +1,114 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Snapshot is everything that servescope knows at one instant. Once published it never changes,
+// so any number of viewers can read it without a lock.
+type Snapshot struct {
+	At time.Time
+	// Instances are in order of trouble.
+	Instances []*Instance
+	Proxies   []*Proxy
+	Scheduler Scheduler
+	KDNs      []KDN
+	Summary   Summary
+	// Warnings are servescope's own troubles, such as a store that cannot be written.
+	Warnings []string
+
+	byID map[string][]*Instance
+}
+
+// Seal orders and indexes the Instances and works out the totals. It is the last write.
+func (s *Snapshot) Seal() {
+	slices.SortFunc(s.Instances, byTrouble)
+	s.byID = make(map[string][]*Instance, len(s.Instances))
+	counts := map[string]Counts{}
+	for _, in := range s.Instances {
+		s.byID[in.ID] = append(s.byID[in.ID], in)
+		counts[in.Proxy] = counts[in.Proxy].with(in)
+	}
+	for _, proxy := range s.Proxies {
+		proxy.Counts = counts[proxy.Name]
+	}
+	s.Summary = summarize(s.Instances)
+}
+
+// Instance returns the Instance with exactly this Key, or nil.
+func (s *Snapshot) Instance(key Key) *Instance {
+	for _, in := range s.byID[key.ID] {
+		if in.Proxy == key.Proxy {
+			return in
+		}
+	}
+	return nil
+}
+
+// WithID returns the Instances that share an id, one per Proxy.
+func (s *Snapshot) WithID(id string) []*Instance { return s.byID[id] }
+
+// Find returns the Instance that a person means by an id and an optional Proxy, or nil. Without a
+// Proxy the choice is one that is still listed, and the same from poll to poll.
+func (s *Snapshot) Find(id, proxy string) *Instance {
+	if proxy != "" {
+		return s.Instance(Key{Proxy: s.ProxyName(proxy), ID: id})
+	}
+	if len(s.byID[id]) == 0 {
+		return nil
+	}
+	return slices.MinFunc(s.byID[id], func(a, b *Instance) int {
+		return cmp.Or(trueFirst(a.State != Gone, b.State != Gone), a.Compare(b.Key))
+	})
+}
+
+// Proxy returns the Proxy with this Name, id or URL, or nil.
+func (s *Snapshot) Proxy(name string) *Proxy {
+	if name == "" {
+		return nil
+	}
+	for _, proxy := range s.Proxies {
+		if proxy.Name == name || proxy.ID == name || proxy.URL == name {
+			return proxy
+		}
+	}
+	return nil
+}
+
+// ProxyName turns any of a Proxy's names into the one used in Keys.
+func (s *Snapshot) ProxyName(name string) string {
+	if proxy := s.Proxy(name); proxy != nil {
+		return proxy.Name
+	}
+	return name
+}
+
+// ObservedProxies returns the Proxies that servescope polls, without a default port that never answered.
+func (s *Snapshot) ObservedProxies() []*Proxy {
+	return slices.DeleteFunc(slices.Clone(s.Proxies), func(p *Proxy) bool { return !p.Observed })
+}
+
+// Troubled returns the Instances that need attention, worst first.
+func (s *Snapshot) Troubled() []*Instance { return s.Instances[:s.Summary.Troubled] }
+
+func byTrouble(a, b *Instance) int {
+	worstA, worstB := a.Worst(), b.Worst()
+	return cmp.Or(
+		cmp.Compare(worstB.Severity, worstA.Severity),
+		cmp.Compare(worstB.Rank, worstA.Rank),
+		trueFirst(a.State != Gone, b.State != Gone),
+		a.Compare(b.Key),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
