@@ -1,0 +1,58 @@
+package chart
+
+import "fmt"
+
+// Sizes in px.
+const (
+	swatchWidth   = 17 // with the space after it
+	legendGap     = 10
+	maxLabelWidth = 320
+)
+
+// paletteSize is the number of series colours in chart.css.
+const paletteSize = 12
+
+func colour(i int) string { return fmt.Sprintf("chart-c%d", i%paletteSize) }
+
+// entry is one series in a legend.
+type entry struct {
+	label  string
+	swatch string // classes
+}
+
+// slot is the place of one item in a flow.
+type slot struct{ row, x, width int }
+
+// flow packs items from the left into as many rows as they need.
+func flow(widths []int, gap, left, right int) []slot {
+	slots := make([]slot, len(widths))
+	row, x := 0, left
+	for i, width := range widths {
+		if x > left && x+width > right {
+			row, x = row+1, left
+		}
+		slots[i] = slot{row, x, width}
+		x += width + gap
+	}
+	return slots
+}
+
+// legend names the series below the plot, if there are several, and grows the sheet to hold them.
+func (s *sheet) legend(p *plot, entries []entry) {
+	if len(entries) < 2 {
+		return
+	}
+	labels, widths := make([]string, len(entries)), make([]int, len(entries))
+	for i, e := range entries {
+		labels[i] = ellipsise(e.label, min(maxLabelWidth, s.right-p.Left-swatchWidth))
+		widths[i] = swatchWidth + textWidth(labels[i])
+	}
+	top := s.y + 1
+	for i, at := range flow(widths, legendGap, p.Left, s.right) {
+		baseline := top + at.row*lineHeight + ascent
+		y := baseline - capHeight/2
+		s.pen.line("chart-swatch "+entries[i].swatch, at.x, y, at.x+swatchWidth-5, y)
+		s.pen.text("chart-legend", labels[i], at.x+swatchWidth, baseline)
+		s.y = top + (at.row+1)*lineHeight
+	}
+}

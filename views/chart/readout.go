@@ -1,0 +1,71 @@
+package chart
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// readout is what chart.js needs to say what is under the pointer. It rides on every poll, so it
+// is kept small.
+type readout struct {
+	Unit string `json:"unit"`
+
+	// A chart over time. From, Span and Grain are in ms.
+	From   int64           `json:"from"`
+	Span   int64           `json:"span,omitzero"`
+	Grain  int64           `json:"grain,omitzero"`
+	Zones  []readoutZone   `json:"zones,omitzero"`
+	Series []readoutSeries `json:"series,omitzero"`
+
+	// A distribution.
+	Bins []readoutBin `json:"bins,omitzero"`
+}
+
+// readoutZone is the wall clock from a time on.
+type readoutZone struct {
+	Since  int64  `json:"since"`
+	Offset int64  `json:"offset"`
+	Name   string `json:"name"`
+}
+
+type readoutSeries struct {
+	Label  string `json:"label"`
+	Colour string `json:"colour"`
+	// Steps are the grains since the last sample, or since From. They repeat, so they compress well.
+	Steps  []int64           `json:"steps"`
+	Values []json.RawMessage `json:"values"` // null is a gap
+}
+
+type readoutBin struct {
+	Left  json.Number `json:"left"` // positions in the plot
+	Right json.Number `json:"right"`
+	Range string      `json:"range"`
+	Count json.Number `json:"count"`
+}
+
+func (t timeline) readout(zone *time.Location, columns int) readout {
+	r := readout{Unit: ellipsise(t.axis.Unit, maxLabelWidth), From: t.from, Span: t.to - t.from, Grain: 1}
+	if r.Span >= 5*minute { // finer times would only record the jitter of polling
+		r.Grain = second
+	}
+	for _, p := range t.periods(zone) {
+		r.Zones = append(r.Zones, readoutZone{p.from, p.offset, p.name})
+	}
+	for _, tr := range t.traces {
+		samples := thin(tr.values, t.window, columns)
+		series := readoutSeries{
+			Label: ellipsise(tr.label, maxLabelWidth), Colour: tr.colour,
+			Steps: make([]int64, len(samples)), Values: make([]json.RawMessage, len(samples)),
+		}
+		last := t.from / r.Grain
+		for i, s := range samples {
+			grains := s.at / r.Grain
+			series.Steps[i], last = grains-last, grains
+			if !s.isGap() {
+				series.Values[i] = json.RawMessage(precise(s.value))
+			}
+		}
+		r.Series = append(r.Series, series)
+	}
+	return r
+}

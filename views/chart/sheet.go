@@ -1,0 +1,149 @@
+package chart
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	gochart "github.com/wcharczuk/go-chart/v2"
+)
+
+// Sizes in px.
+const (
+	padding    = 12 // around a Standalone image
+	unitRow    = 22 // above the plot
+	tickRow    = 19 // below the plot
+	tickLength = 3
+	labelGap   = 6  // between a label and what it labels
+	minGutter  = 30 // left of the plot: room for "100", so that neighbouring charts line up
+)
+
+// sheet is an image being laid out from top to bottom.
+type sheet struct {
+	Options
+	pen         *pen
+	left, right int // the margins
+	y           int // the height used so far
+}
+
+func newSheet(o Options) *sheet {
+	s := &sheet{Options: o, pen: newPen(), right: o.Width}
+	if o.Standalone {
+		s.left, s.right, s.y = padding, o.Width-padding, padding
+		for _, line := range wrap(o.Title, int(float64(s.right-s.left)/titleScale)) {
+			s.pen.text("chart-title", line, s.left, s.y+ascent)
+			s.y += lineHeight + 4
+		}
+	}
+	return s
+}
+
+// newPlot finds the sides of a plot whose value axis has these ticks.
+func (s *sheet) newPlot(ticks []tick) *plot {
+	gutter := minGutter
+	for _, t := range ticks {
+		gutter = max(gutter, textWidth(t.label)+labelGap)
+	}
+	return &plot{Box: gochart.Box{Left: s.left + gutter, Right: s.right - tickLength}}
+}
+
+// valueAxis puts the plot on the sheet, below its unit and beside its ticks.
+func (s *sheet) valueAxis(p *plot, unit string, ticks []tick) {
+	unit = ellipsise(unit, p.Width()/2)
+	s.pen.text("chart-end", unit, max(p.Left-labelGap, s.left+textWidth(unit)), s.y+ascent)
+	p.Top = s.y + unitRow
+	p.Bottom = p.Top + s.PlotHeight
+	s.y = p.Bottom
+	for _, t := range ticks {
+		s.pen.text("chart-end", t.label, p.Left-labelGap, p.pixelY(t.at)+capHeight/2)
+		p.add("chart-grid", []float64{0, 1}, []float64{t.at, t.at})
+	}
+}
+
+// bottomAxis labels the ticks below the plot, leaving out a label that would touch the last one.
+func (s *sheet) bottomAxis(p *plot, ticks []tick) {
+	s.pen.line("chart-axis", p.Left, p.Bottom, p.Right, p.Bottom)
+	for _, t := range ticks {
+		s.pen.line("chart-axis", p.pixelX(t.at), p.Bottom, p.pixelX(t.at), p.Bottom+tickLength)
+	}
+	free := s.left
+	for _, t := range ticks {
+		half := (textWidth(t.label) + 1) / 2
+		if x := min(p.pixelX(t.at), s.right-half); x-half >= free {
+			s.pen.text("chart-middle", t.label, x, p.Bottom+tickLength+1+ascent)
+			free = x + half + labelGap
+		}
+	}
+	s.y += tickRow
+}
+
+// sayEmpty words a plot that has nothing in it.
+func (s *sheet) sayEmpty(p *plot) {
+	s.pen.text("chart-middle chart-empty", "No data", p.pixelX(0.5), p.pixelY(0.5)+capHeight/2)
+}
+
+// finishPlot returns the image of a chart. Only an inline one can use its readout.
+func (s *sheet) finishPlot(p *plot, r readout) ([]byte, error) {
+	marks, err := p.render()
+	if err != nil {
+		return nil, err
+	}
+	if s.Standalone {
+		return s.finish("", marks, nil), nil
+	}
+	data, err := json.Marshal(r)
+	if err != nil {
+		return nil, fmt.Errorf("encode the chart's readout: %w", err)
+	}
+	return s.finish("", marks, data), nil
+}
+
+func (s *sheet) finish(message string, marks, readout []byte) []byte {
+	if s.Standalone {
+		s.y += labelGap
+		for _, line := range wrap(s.Caption, s.right-s.left) {
+			s.pen.text("chart-caption", line, s.left, s.y+ascent)
+			s.y += lineHeight
+		}
+		s.y += labelGap
+	}
+	parts := slices.DeleteFunc([]string{s.Title, message, s.Caption}, func(part string) bool { return part == "" })
+	name := escape(cmp.Or(strings.Join(parts, ". "), "Chart"))
+
+	var svg bytes.Buffer
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" class="chart" role="img" aria-label="%s" `+
+		`viewBox="0 0 %[2]d %[3]d" width="%[2]d" height="%[3]d"`, name, s.Width, s.y)
+	if readout != nil {
+		fmt.Fprintf(&svg, ` data-readout="%s"`, escape(string(readout)))
+	}
+	svg.WriteString(">")
+	if s.Standalone {
+		fmt.Fprintf(&svg, `<title>%s</title><style><![CDATA[%s]]></style><rect class="chart-surface" width="%d" height="%d"/>`,
+			name, standaloneStyle(s.Theme), s.Width, s.y)
+	}
+	svg.Write(marks)
+	svg.Write(s.pen.shapes())
+	svg.WriteString("</svg>")
+	return svg.Bytes()
+}
+
+// Drawing programs and slide decks do not know light-dark(), so a download gets plain colours.
+var (
+	lightDark  = regexp.MustCompile(`light-dark\((#\w+), (#\w+)\)`)
+	lightStyle = lightDark.ReplaceAllString(Stylesheet, "$1")
+	darkStyle  = lightDark.ReplaceAllString(Stylesheet, "$2")
+)
+
+func standaloneStyle(theme string) string {
+	switch theme {
+	case "light":
+		return lightStyle
+	case "dark":
+		return darkStyle
+	}
+	return lightStyle + "@media (prefers-color-scheme: dark) {\n" + darkStyle + "}"
+}
