@@ -2,8 +2,8 @@ package browsertest_test
 
 import (
 	"bytes"
+	"fmt"
 	"image/png"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,7 +20,7 @@ const page = `<!doctype html><link rel="icon" href="data:,"><body style="height:
 
 func TestBrowser(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, page)
+		fmt.Fprint(w, page)
 	}))
 	t.Cleanup(server.Close)
 	b := browsertest.New(t)

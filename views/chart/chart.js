@@ -53,7 +53,7 @@
     const pointed = data.from + position * data.span;
     const near = data.series.map((s) => nearest(s, pointed, SNAP_PX * pixel)).filter(Boolean);
     const time = near.sort((a, b) => a.distance - b.distance)[0]?.time ?? pointed;
-    const rows = data.series.map((s) => ({ ...s, value: nearest(s, time, pixel / 2)?.value }));
+    const rows = data.series.map((s) => ({ ...s, value: nearest(s, time, 2 * pixel)?.value }));
     if (rows.length > MAX_ROWS) rows.sort((a, b) => (b.value ?? -Number.MAX_VALUE) - (a.value ?? -Number.MAX_VALUE));
     const at = Math.max(0, (time - data.from) / data.span);
     return { left: at, right: at, heading: wallClock(time), rows };

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -26,7 +27,7 @@ type placedChip struct {
 }
 
 // placeChips wraps the chips into rows above the plot as a legend wraps, then slides each as near
-// to its value as its neighbours allow. The last row shares the line of the axis's unit.
+// to its value as its neighbours allow.
 func (s *sheet) placeChips(p *plot, chips []Chip, x binScale, unit string) []placedChip {
 	chips = slices.DeleteFunc(slices.Clone(chips), func(c Chip) bool { return !isFinite(c.Value) })
 	if len(chips) == 0 {
@@ -41,32 +42,47 @@ func (s *sheet) placeChips(p *plot, chips []Chip, x binScale, unit string) []pla
 		widths[i] = textWidth(text) + 2*chipInset
 	}
 	for i, at := range flow(widths, chipGap, left, s.right) {
-		c := &placed[i]
-		c.slot, c.y = at, s.y+at.row*(chipHeight+chipGap)+chipHeight/2
-		c.x = max(c.x, p.pixelX(c.guide)-c.width/2)
-		if i > 0 && placed[i-1].row == c.row {
-			c.x = max(c.x, placed[i-1].x+placed[i-1].width+chipGap)
-		}
+		placed[i].slot, placed[i].y = at, s.y+at.row*(chipHeight+chipGap)+chipHeight/2
 	}
-	for i := range slices.Backward(placed) {
-		c, limit := &placed[i], s.right
-		if i+1 < len(placed) && placed[i+1].row == c.row {
-			limit = placed[i+1].x - chipGap
-		}
-		c.x = min(c.x, limit-c.width)
-	}
-	s.y = placed[len(placed)-1].y - chipHeight/2 + chipGap
+	slide(placed, p, s.right)
+	s.y = placed[len(placed)-1].y - chipHeight/2 + 2*chipGap
 	return placed
 }
 
-func (s *sheet) drawChips(p *plot, chips []placedChip) {
-	for _, c := range chips {
-		p.add("chart-guide", []float64{c.guide, c.guide}, []float64{0, 1})
-		x := p.pixelX(c.guide)
-		s.pen.line("chart-leader", clamp(x, c.x+chipHeight/2, c.x+c.width-chipHeight/2), c.y+chipHeight/2, x, p.Top)
+// slide moves chips from the left of their rows towards their guides. Crowded chips could all give
+// way to the right, or all to the left. Halfway between, they are centred and still apart.
+func slide(chips []placedChip, p *plot, right int) {
+	rightward := make([]int, len(chips))
+	for i, c := range chips {
+		rightward[i] = p.pixelX(c.guide) - c.width/2
+		if i > 0 && chips[i-1].row == c.row {
+			rightward[i] = max(rightward[i], rightward[i-1]+chips[i-1].width+chipGap)
+		}
 	}
-	for _, c := range chips {
-		s.pen.line("chart-chip", c.x+chipHeight/2, c.y, c.x+c.width-chipHeight/2, c.y) // with round caps
+	var leftward, limit int
+	for i, c := range slices.Backward(chips) {
+		if i+1 == len(chips) || chips[i+1].row != c.row {
+			leftward, limit = math.MaxInt, right+chipGap
+		}
+		leftward = min(p.pixelX(c.guide)-c.width/2, leftward-chipGap-c.width)
+		limit -= chipGap + c.width
+		chips[i].x = clamp((leftward+rightward[i])/2, c.x, limit)
+	}
+}
+
+// drawChips gives each chip the colour of its guide, since crowded chips stand aside from them.
+func (s *sheet) drawChips(p *plot, chips []placedChip) {
+	const radius = chipHeight / 2
+	for i, c := range chips {
+		p.add("chart-guide "+colour(i+1), []float64{c.guide, c.guide}, []float64{0, 1})
+		x := p.pixelX(c.guide)
+		s.pen.line("chart-leader "+colour(i+1), clamp(x, c.x+radius, c.x+c.width-radius), c.y+radius, x, p.Top)
+	}
+	for i, c := range chips {
+		// A chip is a thick line with round caps. The first coat hides the leaders that pass behind it.
+		for _, coat := range []string{"chart-chip", "chart-chip chart-tint " + colour(i+1)} {
+			s.pen.line(coat, c.x+radius, c.y, c.x+c.width-radius, c.y)
+		}
 		s.pen.text("chart-middle chart-legend", c.text, c.x+c.width/2, c.y+capHeight/2)
 	}
 }

@@ -25,8 +25,8 @@ func thin(samples []sample, w window, columns int) []sample {
 		}
 		low, high := extremes(samples[:end])
 		for i, s := range samples[:end] {
-			opensGap := s.isGap() && (len(kept) == 0 || i == 0 || !kept[len(kept)-1].isGap())
-			if opensGap || i == low || i == high {
+			saidAlready := i > 0 && len(kept) > 0 && kept[len(kept)-1].isGap()
+			if s.isGap() && !saidAlready || i == low || i == high {
 				kept = append(kept, s)
 			}
 		}

@@ -52,8 +52,8 @@ func (a Axis) scale(low, high float64, height int) (linear, []tick) {
 	if a.Max > 0 {
 		l.high = max(l.high, finite(a.Max))
 	}
-	if l.high-l.low < tiny {
-		l = linear{0, 1}
+	if l.high-l.low < tiny || a.Whole && l.high-l.low < 1 {
+		l.high = 1
 	}
 	step := l.roundStep(clamp(height/20, 2, 6))
 	if a.Whole {

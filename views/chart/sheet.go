@@ -16,7 +16,7 @@ import (
 const (
 	padding    = 12 // around a Standalone image
 	unitRow    = 22 // above the plot
-	tickRow    = 19 // below the plot
+	tickRow    = 21 // below the plot
 	tickLength = 3
 	labelGap   = 6  // between a label and what it labels
 	minGutter  = 30 // left of the plot: room for "100", so that neighbouring charts line up
@@ -66,15 +66,15 @@ func (s *sheet) valueAxis(p *plot, unit string, ticks []tick) {
 
 // bottomAxis labels the ticks below the plot, leaving out a label that would touch the last one.
 func (s *sheet) bottomAxis(p *plot, ticks []tick) {
-	s.pen.line("chart-axis", p.Left, p.Bottom, p.Right, p.Bottom)
+	p.add("chart-baseline", []float64{0, 1}, []float64{0, 0}) // in the plot, so that a line at zero covers it
 	for _, t := range ticks {
-		s.pen.line("chart-axis", p.pixelX(t.at), p.Bottom, p.pixelX(t.at), p.Bottom+tickLength)
+		s.pen.line("chart-tick", p.pixelX(t.at), p.Bottom, p.pixelX(t.at), p.Bottom+tickLength)
 	}
 	free := s.left
 	for _, t := range ticks {
 		half := (textWidth(t.label) + 1) / 2
 		if x := min(p.pixelX(t.at), s.right-half); x-half >= free {
-			s.pen.text("chart-middle", t.label, x, p.Bottom+tickLength+1+ascent)
+			s.pen.text("chart-middle", t.label, x, p.Bottom+labelGap+ascent)
 			free = x + half + labelGap
 		}
 	}

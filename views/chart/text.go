@@ -23,10 +23,12 @@ func runeWidth(r rune) float64 {
 	switch {
 	case r >= 0x1F000, r >= 0x2600 && r < 0x2C00: // emoji
 		em = 1.4
+	case r > unicode.MaxASCII && unicode.IsUpper(r):
+		em = 1.1
 	case r >= 0x2000, strings.ContainsRune("mMW@%", r): // CJK and symbols
 		em = 1
 	case r > unicode.MaxASCII, strings.ContainsRune("w#&+<=>^~", r):
-		em = 0.86
+		em = 0.9
 	case strings.ContainsRune(" ijlI.,:;'|/", r):
 		em = 0.34
 	case strings.ContainsRune("frt()[]-!", r):
