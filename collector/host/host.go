@@ -1,9 +1,15 @@
 // Package host measures the machine that it runs on: CPU, memory, GPUs and network cards.
+//
+// It needs no privilege and no GPU driver, and builds without cgo. Whatever it cannot measure
+// comes back as a reason, never as zero.
 package host
 
 import (
+	"cmp"
 	"context"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"servescope/collector/fleet"
@@ -19,16 +25,68 @@ type Config struct {
 }
 
 // Collector samples one machine. It is for one goroutine.
-type Collector struct{}
-
-// New returns a Collector.
-func New(Config) *Collector { return &Collector{} }
-
-// Sample reads the machine.
-func (c *Collector) Sample(context.Context) fleet.Machine {
-	name, _ := os.Hostname()
-	return fleet.Machine{Hostname: name}
+type Collector struct {
+	now     func() time.Time
+	system  *system
+	network *network
+	gpus    *gpuWatch
 }
 
-// Close releases the GPU driver.
-func (c *Collector) Close() error { return nil }
+// New returns a Collector. The GPU driver is not loaded until the first Sample.
+func New(config Config) *Collector {
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	proc, sys := cmp.Or(config.ProcRoot, "/proc"), cmp.Or(config.SysRoot, "/sys")
+	return &Collector{
+		now:     config.Now,
+		system:  &system{proc: proc, model: cpuModel(proc, sys)},
+		network: &network{sys: sys, names: newPCINames(config.PCIIDs), driverInfo: askEthtool},
+		gpus:    &gpuWatch{driver: newNVML(cmp.Or(config.NVMLLibrary, "libnvidia-ml.so.1")), patience: gpuPatience},
+	}
+}
+
+// Sample reads the machine. It never fails as a whole: each part has a value or a reason. Rates
+// cover the time since the previous Sample, so the first has none. It waits for the GPU driver
+// for two seconds at most, or until ctx ends.
+func (c *Collector) Sample(ctx context.Context) fleet.Machine {
+	now := c.now()
+	var m fleet.Machine
+	m.Hostname, _ = os.Hostname() // empty is unknown
+	c.network.sample(&m, now)
+	c.system.sample(&m)
+	m.GPUs = c.gpus.sample(ctx, now) // last, so that a slow driver does not skew the rates
+	return m
+}
+
+// Close releases the GPU driver, or gives up on one that hangs.
+func (c *Collector) Close() error { return c.gpus.close() }
+
+// attribute returns the text of a kernel file. The kernel has many ways to say that it has no
+// value, so an unreadable file is just an empty one.
+func attribute(path ...string) string {
+	text, _ := os.ReadFile(filepath.Join(path...))
+	return strings.TrimSpace(string(text))
+}
+
+// linkName returns the last element of a symbolic link's target, or "".
+func linkName(path ...string) string {
+	target, err := os.Readlink(filepath.Join(path...))
+	if err != nil {
+		return ""
+	}
+	return filepath.Base(target)
+}
+
+// list returns the sorted names of the folders and links in dir. Plain files, such as
+// bonding_masters among the interfaces, are not devices.
+func list(dir ...string) []string {
+	entries, _ := os.ReadDir(filepath.Join(dir...))
+	var names []string
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}

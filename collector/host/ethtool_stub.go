@@ -1,0 +1,5 @@
+//go:build !linux
+
+package host
+
+func askEthtool(string) driverInfo { return driverInfo{} }

@@ -1,0 +1,20 @@
+//go:build !linux || !cgo
+
+package host
+
+import (
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// noNVML stands where go-nvml does not compile.
+type noNVML struct{}
+
+func newNVML(string) gpuDriver { return noNVML{} }
+
+func (noNVML) read(time.Time) fleet.Inventory[fleet.GPU] {
+	return fleet.Inventory[fleet.GPU]{Why: "this build cannot read GPUs: that takes Linux and CGO_ENABLED=1"}
+}
+
+func (noNVML) close() error { return nil }

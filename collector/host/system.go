@@ -1,0 +1,116 @@
+package host
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
+
+	"servescope/collector/fleet"
+)
+
+const mib = 1 << 20
+
+// system reads CPU and memory. In a container these still describe the whole host.
+type system struct {
+	proc     string
+	model    string
+	previous *cpuTime
+}
+
+// cpuTime is the seconds spent by all processors since boot.
+type cpuTime struct{ busy, idle float64 }
+
+func (s *system) sample(m *fleet.Machine) {
+	failed := fleet.Missing(fleet.Failed)
+	m.CPU = fleet.CPU{Model: s.model, Threads: failed, UsagePct: failed, Load1: failed}
+	m.Memory = fleet.Memory{UsedMiB: failed, TotalMiB: failed}
+	proc, err := procfs.NewFS(s.proc)
+	if err != nil {
+		return
+	}
+	if stat, err := proc.Stat(); err == nil && len(stat.CPU) > 0 {
+		m.CPU.Threads = fleet.Known(float64(len(stat.CPU)))
+		m.CPU.UsagePct = s.usage(stat.CPUTotal)
+	}
+	if load, err := proc.LoadAvg(); err == nil {
+		m.CPU.Load1 = fleet.Known(load.Load1)
+	}
+	if info, err := proc.Meminfo(); err == nil && info.MemTotalBytes != nil {
+		total, available := *info.MemTotalBytes, info.MemAvailableBytes
+		m.Memory.TotalMiB = fleet.Known(float64(total) / mib)
+		if available != nil && *available <= total {
+			m.Memory.UsedMiB = fleet.Known(float64(total-*available) / mib)
+		}
+	}
+}
+
+func (s *system) usage(stat procfs.CPUStat) fleet.Reading {
+	// Guest time is already part of user time.
+	now := cpuTime{
+		busy: stat.User + stat.Nice + stat.System + stat.IRQ + stat.SoftIRQ + stat.Steal,
+		idle: stat.Idle + stat.Iowait,
+	}
+	before := s.previous
+	s.previous = &now
+	if before == nil {
+		return fleet.Missing(fleet.Pending)
+	}
+	// The kernel's iowait may step back a little without anything having been reset.
+	busy, idle := now.busy-before.busy, max(now.idle-before.idle, 0)
+	if busy < 0 || busy+idle == 0 {
+		return fleet.Missing(fleet.Pending)
+	}
+	return fleet.Known(100 * busy / (busy + idle))
+}
+
+// armCores names cores by "CPU implementer" and "CPU part", which is all that arm64 reports.
+var armCores = map[[2]string]string{
+	{"0x41", "0xd08"}: "Cortex-A72",
+	{"0x41", "0xd0c"}: "Neoverse N1",
+	{"0x41", "0xd40"}: "Neoverse V1",
+	{"0x41", "0xd49"}: "Neoverse N2",
+	{"0x41", "0xd4f"}: "Neoverse V2",
+	{"0x41", "0xd85"}: "Cortex-X925",
+	{"0x41", "0xd87"}: "Cortex-A725",
+	{"0x48", "0xd01"}: "Kunpeng 920",
+	{"0xc0", "0xac3"}: "AmpereOne",
+}
+
+// cpuModel reads cpuinfo itself: procfs picks its parser by the architecture it was built for.
+func cpuModel(proc, sys string) string {
+	var implementer string
+	var cores []string
+	for line := range strings.Lines(attribute(proc, "cpuinfo")) {
+		key, value, _ := strings.Cut(line, ":")
+		value = strings.TrimSpace(value)
+		switch strings.TrimSpace(key) {
+		case "model name":
+			return value
+		case "CPU implementer":
+			implementer = value
+		case "CPU part":
+			core, ok := armCores[[2]string{implementer, value}]
+			if !ok {
+				core = "Arm part " + implementer + ":" + value
+			}
+			if !slices.Contains(cores, core) {
+				cores = append(cores, core)
+			}
+		}
+	}
+	model := strings.Join(cores, " + ")
+	if model == "Neoverse V2" && isGrace(sys) {
+		return "NVIDIA Grace"
+	}
+	return model
+}
+
+// isGrace tells Grace from Graviton 4 and Axion, which have the same core.
+func isGrace(sys string) bool {
+	devices := filepath.Join(sys, "devices")
+	return slices.ContainsFunc(list(devices), func(name string) bool {
+		return strings.HasPrefix(name, "soc") && attribute(devices, name, "soc_id") == "jep106:036b:0241"
+	})
+}
