@@ -1,8 +1,9 @@
 // Package demo is a simulated fleet that speaks CacheRoute's and the engines' real protocols on
 // loopback, so that it reaches the console through the real clients.
 //
-// The model (wave, workload, machine, roster) says what happens, as a function of the time and a
-// seed. The other files only put it into wire formats. Nothing runs between requests.
+// The model (wave, workload, request, machine, roster and world) says what happens, as a function
+// of the time and a seed. The other files only put it into wire formats. Nothing runs between
+// requests.
 package demo
 
 import (
@@ -94,8 +95,36 @@ func (f *Fleet) open(w *world) (err error) {
 		}
 		f.Proxies = append(f.Proxies, url)
 	}
-	f.Scheduler, err = f.serve(schedulerRoutes(w))
-	return err
+	if f.Scheduler, err = f.serve(schedulerRoutes(w)); err != nil {
+		return err
+	}
+	for _, t := range targets(w) {
+		if t.URL, err = f.serve(t.routes); err != nil {
+			return err
+		}
+		f.Engines = append(f.Engines, t.Engine)
+	}
+	return nil
+}
+
+type target struct {
+	Engine
+	routes routes
+}
+
+func targets(w *world) (all []target) {
+	// Plain vLLM and TensorRT-LLM do not say that they both prefill and decode.
+	const both = "both"
+	for _, in := range w.scraped {
+		all = append(all, target{Engine{InstanceID: in.id, Role: both}, vllmRoutes(w, in.work)})
+	}
+	all = append(all, target{Engine{InstanceID: "dynamo-frontend"}, frontendRoutes(w)})
+	for i, lanes := range w.lanes {
+		all = append(all,
+			target{Engine{InstanceID: fmt.Sprintf("sglang-prefill-%d", i+1)}, prefillRoutes(w, lanes[:])},
+			target{Engine{InstanceID: fmt.Sprintf("sglang-decode-%d", i+1)}, decodeRoutes(w, []*workload{w.lanes[0][i], w.lanes[1][i]})})
+	}
+	return append(all, target{Engine{InstanceID: "trtllm-1", Role: both}, trtllmRoutes(w, w.standalone)})
 }
 
 // routes are one server's GET handlers by path. Each answers as of a single instant.

@@ -74,7 +74,7 @@ func newLoadRow(in *instance, now time.Time) loadRow {
 }
 
 func newQueues(a activity) queueTerms {
-	pending, forwarding := a.waiting()+a.prefilling(), min(a.inflight(), forwardingWorkers)
+	pending, forwarding := a.beforeFirstToken(), min(a.inflight(), forwardingWorkers)
 	return queueTerms{
 		Inflight:       float64(a.inflight()),
 		ActiveReady:    float64(forwarding),

@@ -13,13 +13,17 @@ type profile struct {
 	prefillS, perTokenS        float64
 	gpuHits, hostHits          float64 // shares of the prompt found in each cache
 	kvUsage                    float64
+	// With prefill and decode apart: finding room on the decode side, then sending the KV state.
+	handshakeS, transferS float64
+	draftsAccepted        float64 // share of speculated tokens
 }
 
 // workload is the traffic of one KV pool.
 type workload struct {
 	profile
-	tide       wave // demand, shared by the whole fleet
-	ripple     wave // this pool's luck
+	tide       wave   // demand, shared by the whole fleet
+	ripple     wave   // this pool's luck
+	seed       uint64 // of its single requests
 	backlogged bool
 }
 
@@ -42,6 +46,9 @@ func (w workload) at(t time.Time) activity {
 	a.perTokenS *= 0.8 + 0.2*demand
 	a.gpuHits *= 1 - 0.15*ripple
 	a.kvUsage *= demand
+	a.handshakeS *= demand * demand
+	a.transferS *= demand
+	a.draftsAccepted *= 1 + 0.1*ripple
 	if w.backlogged {
 		// Long prompts fill the pool: it evicts prefixes, preempts, and new requests wait.
 		a.promptTokens *= 5
@@ -56,14 +63,22 @@ func (w workload) at(t time.Time) activity {
 	return a
 }
 
-func (a activity) firstTokenS() float64 { return a.queueS + a.prefillS }
-func (a activity) decodeS() float64     { return a.outputTokens * a.perTokenS }
-
 // during is Little's law: how many requests are in a phase that lasts so long.
 func (a activity) during(seconds float64) int { return int(math.Round(a.requestsPerS * seconds)) }
 
-func (a activity) waiting() int    { return a.during(a.queueS) }
-func (a activity) prefilling() int { return a.during(a.prefillS) }
-func (a activity) decoding() int   { return a.during(a.decodeS()) }
-func (a activity) running() int    { return a.prefilling() + a.decoding() }
-func (a activity) inflight() int   { return a.waiting() + a.running() }
+// The phases of a request, in order.
+func (a activity) handshaking() int  { return a.during(a.handshakeS) }
+func (a activity) waiting() int      { return a.during(a.queueS) }
+func (a activity) prefilling() int   { return a.during(a.prefillS) }
+func (a activity) transferring() int { return a.during(a.transferS) }
+func (a activity) decoding() int     { return a.during(a.outputTokens * a.perTokenS) }
+
+func (a activity) running() int  { return a.prefilling() + a.decoding() }
+func (a activity) inflight() int { return a.beforeFirstToken() + a.decoding() }
+
+func (a activity) beforeFirstToken() int {
+	return a.handshaking() + a.waiting() + a.prefilling() + a.transferring()
+}
+
+// prefillKVUsage is for a worker that only prefills, and so holds each prompt briefly.
+func (a activity) prefillKVUsage() float64 { return 0.4 * a.kvUsage }

@@ -1,0 +1,58 @@
+package demo
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// request is one finished request. Token counts are whole numbers.
+type request struct {
+	promptTokens, outputTokens  float64
+	gpuHitTokens, hostHitTokens float64
+	queueS, prefillS, perTokenS float64
+	handshakeS, transferS       float64
+	preemptions                 float64
+}
+
+// finished returns the requests that ended in one second. The answer is always the same, so a
+// frontend and its workers count the same requests without sharing any state.
+func (w workload) finished(second time.Time) []request {
+	a := w.at(second)
+	random := rand.New(rand.NewPCG(w.seed, uint64(second.Unix())))
+	// whole rounds up as often as keeps the mean.
+	whole := func(mean float64) float64 { return math.Floor(mean + random.Float64()) }
+	// luck is log-normal with a mean of 1.
+	luck := func(spread float64) float64 { return math.Exp(spread*random.NormFloat64() - spread*spread/2) }
+
+	requests := make([]request, int(whole(a.requestsPerS)))
+	for i := range requests {
+		size := luck(0.4)
+		prompt := math.Ceil(a.promptTokens * size)
+		requests[i] = request{
+			promptTokens:  prompt,
+			outputTokens:  math.Ceil(a.outputTokens * luck(0.5)),
+			gpuHitTokens:  math.Floor(prompt * a.gpuHits),
+			hostHitTokens: math.Floor(prompt * a.hostHits),
+			queueS:        a.queueS * luck(0.3),
+			prefillS:      a.prefillS * size,
+			perTokenS:     a.perTokenS * luck(0.2),
+			handshakeS:    a.handshakeS * luck(0.3),
+			transferS:     a.transferS * size * luck(0.15),
+			preemptions:   whole(a.preemptionsPerS / a.requestsPerS),
+		}
+	}
+	return requests
+}
+
+func (r request) prompt() float64   { return r.promptTokens }
+func (r request) output() float64   { return r.outputTokens }
+func (r request) gpuHits() float64  { return r.gpuHitTokens }
+func (r request) hostHits() float64 { return r.hostHitTokens }
+func (r request) cached() float64   { return r.gpuHitTokens + r.hostHitTokens }
+func (r request) computed() float64 { return r.promptTokens - r.cached() }
+
+func (r request) queued() float64     { return r.queueS }
+func (r request) perToken() float64   { return r.perTokenS }
+func (r request) firstToken() float64 { return r.handshakeS + r.queueS + r.prefillS + r.transferS }
+func (r request) endToEnd() float64   { return r.firstToken() + (r.outputTokens-1)*r.perTokenS }

@@ -1,0 +1,103 @@
+package demo
+
+import (
+	"math"
+	"slices"
+	"strconv"
+)
+
+const (
+	tensorRanks  = 4
+	draftTokens  = 3
+	kvGBPerToken = 70e-6
+)
+
+var (
+	sglangFirstTokenBounds = []float64{0.1, 0.2, 0.4, 0.6, 0.8, 1, 2, 4, 6, 8, 10, 20, 40, 60, 80, 100, 200, 400}
+	sglangRequestBounds    = slices.Concat(sglangFirstTokenBounds, []float64{600, 1200, 1800, 2400})
+	sglangPerTokenBounds   = []float64{0.002, 0.004, 0.006, 0.008, 0.01, 0.015, 0.02, 0.025, 0.03, 0.035, 0.04, 0.06, 0.08, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 2, 4, 6, 8}
+	sglangQueueBounds      = []float64{0, 0.001, 0.005, 0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 10, 15, 20, 30, 40, 50, 60, 70, 80, 90, 100,
+		200, 300, 400, 500, 600, 700, 800, 900, 1000, 1200, 1400, 1600, 1800, 2000, 2500, 3000}
+	sglangSpeedBounds    = []float64{0.1, 0.5, 1, 5, 10, 25, 50, 100, 200, 400}
+	sglangTransferBounds = []float64{1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000}
+)
+
+// prefillRoutes is an SGLang prefill worker under Dynamo, with a host cache.
+func prefillRoutes(w *world, pools []*workload) routes {
+	const hostTokens = 2 * workerBlocks * workerBlockTokens
+	usage := activity.prefillKVUsage
+	s := newSGLangPage(newWorkerPage(w, "prefill", pools, activity.beforeFirstToken, usage), "prefill")
+	// To this worker a request is over after one token.
+	s.counter("sglang:generation_tokens_total", once)
+	s.histogram("sglang:e2e_request_latency_seconds", sglangRequestBounds, request.firstToken)
+
+	for _, rank := range sglangRanks(s, usage) {
+		rank.count("sglang:num_running_reqs", activity.prefilling)
+		rank.count("sglang:num_queue_reqs", activity.waiting)
+		rank.count("sglang:num_prefill_bootstrap_queue_reqs", activity.handshaking)
+		rank.count("sglang:num_prefill_inflight_queue_reqs", activity.transferring)
+		rank.gauge("sglang:cache_hit_rate", hitRate)
+		rank.gauge("sglang:hicache_host_used_tokens", func(a activity) float64 { return math.Round(a.hostKVUsage * hostTokens) })
+		rank.constant("sglang:hicache_host_total_tokens", hostTokens)
+		// SGLang exports these in either role, as 0 where they do not apply.
+		for _, name := range []string{"num_decode_prealloc_queue_reqs", "num_decode_transfer_queue_reqs", "spec_accept_rate", "spec_accept_length"} {
+			rank.constant("sglang:"+name, 0)
+		}
+		rank.with("mode", "prefill_compute").counter("sglang:realtime_tokens_total", request.computed)
+		rank.with("mode", "prefill_cache").counter("sglang:realtime_tokens_total", request.cached)
+		rank.histogram("sglang:queue_time_seconds", sglangQueueBounds, request.queued)
+		rank.histogram("sglang:kv_transfer_latency_ms", sglangTransferBounds, func(r request) float64 { return 1000 * r.transferS })
+		rank.histogram("sglang:kv_transfer_speed_gb_s", sglangSpeedBounds, func(r request) float64 { return r.promptTokens * kvGBPerToken / r.transferS })
+	}
+	return routes{"/metrics": s.serve}
+}
+
+// decodeRoutes is an SGLang decode worker under Dynamo, with speculative decoding.
+func decodeRoutes(w *world, pools []*workload) routes {
+	s := newSGLangPage(newWorkerPage(w, "backend", pools, activity.inflight, kvUsage), "decode")
+	s.counter("sglang:generation_tokens_total", request.output)
+	s.histogram("sglang:e2e_request_latency_seconds", sglangRequestBounds, request.endToEnd)
+	s.tokenGaps("sglang:inter_token_latency_seconds", sglangPerTokenBounds)
+
+	for _, rank := range sglangRanks(s, kvUsage) {
+		rank.count("sglang:num_running_reqs", activity.decoding)
+		rank.count("sglang:num_decode_prealloc_queue_reqs", activity.handshaking)
+		// Decode waits for the KV state from the handshake on, so all through the prefill.
+		rank.count("sglang:num_decode_transfer_queue_reqs", func(a activity) int { return a.beforeFirstToken() - a.handshaking() })
+		rank.gauge("sglang:spec_accept_rate", func(a activity) float64 { return a.draftsAccepted })
+		rank.gauge("sglang:spec_accept_length", func(a activity) float64 { return 1 + draftTokens*a.draftsAccepted })
+		for _, name := range []string{"num_queue_reqs", "num_prefill_bootstrap_queue_reqs", "num_prefill_inflight_queue_reqs", "cache_hit_rate"} {
+			rank.constant("sglang:"+name, 0)
+		}
+		rank.with("mode", "decode").counter("sglang:realtime_tokens_total", func(r request) float64 { return r.outputTokens - 1 })
+		rank.counter("sglang:num_retracted_requests_total", preemptions)
+	}
+	return routes{"/metrics": s.serve}
+}
+
+// newSGLangPage declares the series without ranks that both roles share. Each role counts the
+// whole prompt, so adding a prefill worker's to a decode worker's doubles it.
+func newSGLangPage(worker scope, role string) scope {
+	s := worker.with("engine_type", role).with("model_name", worker.pools[0].model)
+	s.counter("sglang:num_requests_total", once)
+	s.counter("sglang:prompt_tokens_total", request.prompt)
+	s.with("cache_source", "device").counter("sglang:cached_tokens_total", request.gpuHits)
+	s.with("cache_source", "host").counter("sglang:cached_tokens_total", request.hostHits)
+	s.histogram("sglang:time_to_first_token_seconds", sglangFirstTokenBounds, request.firstToken)
+	return s
+}
+
+// sglangRanks declares the KV pool on every scheduler process and returns their scopes. The TP
+// ranks of one DP rank repeat the same readings.
+func sglangRanks(worker scope, usage func(activity) float64) (ranks []scope) {
+	for dp, pool := range worker.pools {
+		for tp := range tensorRanks {
+			rank := worker.only(pool).with("dp_rank", strconv.Itoa(dp)).with("tp_rank", strconv.Itoa(tp)).
+				with("pp_rank", "0").with("moe_ep_rank", "0")
+			rank.gauge("sglang:token_usage", usage)
+			rank.constant("sglang:max_total_num_tokens", workerBlocks*workerBlockTokens)
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
