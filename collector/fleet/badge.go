@@ -158,12 +158,13 @@ func shortNIC(name string) string {
 func isNICDetail(word string) bool {
 	switch word {
 	case "mellanox", "nvidia", "intel", "broadcom", "ethernet", "network", "controller", "adapter",
-		"connection", "family", "series", "gigabit", "pcie", "mlx5gen":
+		"connection", "family", "series", "gigabit", "pci", "express", "pcie", "mlx5gen":
 		return true
 	}
 	speed, _, _ := strings.Cut(word, "/")
 	chip, mellanox := strings.CutPrefix(word, "mt")
-	return isAmount(speed, "gb") || strings.HasPrefix(word, "netxtreme") || mellanox && isAmount(chip, "")
+	revision := strings.HasPrefix(word, "(")
+	return revision || isAmount(speed, "gb") || strings.HasPrefix(word, "netxtreme") || mellanox && isAmount(chip, "")
 }
 
 // without removes the words whose lower-case form is a detail.

@@ -86,6 +86,8 @@ func TestBadgeShortensNICNames(t *testing.T) {
 		"Ethernet Controller E810-C for QSFP":                           "E810-C",
 		"I350 Gigabit Network Connection":                               "I350",
 		"BCM57508 NetXtreme-E 10Gb/25Gb/40Gb/50Gb/100Gb/200Gb Ethernet": "BCM57508",
+		"Ethernet Connection (4) I219-LM":                               "I219-LM",
+		"RTL8111/8168/8411 PCI Express Gigabit Ethernet Controller":     "RTL8111/8168/8411",
 		"Elastic Fabric Adapter (EFA)":                                  "EFA",
 		"Virtio 1.0 network device":                                     "virtio",
 		"Ethernet Controller":                                           "Ethernet Controller",

@@ -111,6 +111,9 @@ func (s survey) addInterfaces(names []string) {
 	ports := map[string]*port{}
 	partitions := map[string][]string{}
 	for _, name := range names {
+		if linkName(net, name) == "" && linkName(net, name, "device") == "" {
+			continue // an emulated sysfs has plain folders, which lead to no hardware
+		}
 		f := s.functionOf(filepath.Join(net, name))
 		if f == nil || representor.MatchString(attribute(net, name, "phys_port_name")) {
 			continue

@@ -96,7 +96,7 @@ func (q *cardQuery) measure(gpu *fleet.GPU) {
 // memory prefers the call that leaves the driver's own reserve out of what is used.
 func (q *cardQuery) memory(device nvml.Device) (nvml.Memory, nvml.Return) {
 	if v2, ret := call(q.driver, "nvmlDeviceGetMemoryInfo_v2", device.GetMemoryInfo_v2); ret == nvml.SUCCESS {
-		return nvml.Memory{Used: v2.Used, Total: v2.Total}, ret
+		return nvml.Memory{Used: v2.Used, Total: v2.Total}, nvml.SUCCESS
 	}
 	v1, ret := call(q.driver, "nvmlDeviceGetMemoryInfo", device.GetMemoryInfo)
 	if ret == nvml.SUCCESS {

@@ -1,0 +1,266 @@
+//go:build linux && cgo
+
+package host
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// withNVML runs body against testdata/nvml.c, built without the named functions and showing
+// H100s at 80 %. It does so in a process of its own, because symbols are bound once per process
+// and a missing guard would end it.
+func withNVML(t *testing.T, gpus int, without []string, body func(r *rig)) {
+	t.Helper()
+	const inChild = "SERVESCOPE_TEST_NVML_CHILD"
+	if os.Getenv(inChild) == "" {
+		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run="+pattern)
+		child.Env = append(os.Environ(), inChild+"=1")
+		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
+
+	r := newRig(t, "nvml/count", fmt.Sprint(gpus))
+	r.must(os.Setenv("NVML_STATE", r.path("nvml"))) //nolint:usetesting // it must outlast the rig's Close
+	args := []string{"-shared", "-fPIC", "-o", r.path("libnvidia-ml.so.1"), "testdata/nvml.c"}
+	for _, symbol := range without {
+		args = append(args, "-D"+symbol+"=absent_"+symbol)
+	}
+	if out, err := exec.CommandContext(t.Context(), "cc", args...).CombinedOutput(); err != nil {
+		t.Fatalf("cc: %v\n%s", err, out)
+	}
+	for i := range gpus {
+		dir := fmt.Sprintf("nvml/gpu%d/", i)
+		r.write(dir+"uuid", fmt.Sprint("GPU-", i), dir+"name", "NVIDIA H100 80GB HBM3", dir+"usage", "80",
+			dir+"memory", "30 10 100", dir+"celsius", "35", dir+"milliwatts", "350500")
+	}
+	body(r)
+}
+
+func (r *rig) firstGPU() fleet.GPU { return r.after(time.Second).GPUs.Devices[0] }
+
+func healthyGPU() fleet.GPU {
+	return fleet.GPU{
+		UUID: "GPU-0", Model: "NVIDIA H100 80GB HBM3", UsagePct: known(80), TemperatureC: known(35), PowerW: known(350.5),
+		Memory: fleet.Memory{UsedMiB: known(30), TotalMiB: known(100)},
+	}
+}
+
+func TestGPUReadings(t *testing.T) {
+	withNVML(t, 2, nil, func(r *rig) {
+		expect(t, "badge", r.after(0).Badges().GPU, "2×H100")
+		expect(t, "GPU", r.firstGPU(), healthyGPU())
+		r.must(r.Close())
+		if _, err := os.Stat(r.path("nvml/shut-down")); err != nil {
+			t.Errorf("Close did not shut NVML down: %v", err)
+		}
+		expectWords(t, r.after(0).GPUs.Why, "closed")
+	})
+}
+
+func TestDriverWithoutGPUs(t *testing.T) {
+	withNVML(t, 0, nil, func(r *rig) { expect(t, "badge", r.after(0).Badges().GPU, "none") })
+}
+
+func TestNoLibrary(t *testing.T) {
+	gpus := newRig(t).after(0).GPUs
+	expect(t, "known", gpus.Known, false)
+	expectWords(t, gpus.Why, "no NVIDIA driver")
+	expectWords(t, gpus.Why, "libnvidia-ml.so.1")
+}
+
+func TestMemoryV1WhenV2IsMissing(t *testing.T) {
+	withNVML(t, 1, []string{"nvmlDeviceGetMemoryInfo_v2"}, func(r *rig) {
+		gpu := r.firstGPU()
+		expect(t, "memory", gpu.Memory, fleet.Memory{UsedMiB: known(40), TotalMiB: known(100)})
+		expectWords(t, gpu.Note, "driver's reserve")
+	})
+}
+
+func TestAnyOneSymbolMayBeMissing(t *testing.T) {
+	source, err := os.ReadFile("testdata/nvml.c")
+	if err != nil {
+		t.Fatal(err)
+	}
+	essential := []string{"nvmlInit_v2", "nvmlShutdown", "nvmlDeviceGetCount_v2", "nvmlDeviceGetHandleByIndex_v2"}
+	for _, match := range regexp.MustCompile(`(?m)^int (nvml\w+)`).FindAllStringSubmatch(string(source), -1) {
+		symbol := match[1]
+		t.Run(symbol, func(t *testing.T) {
+			withNVML(t, 2, []string{symbol}, func(r *rig) {
+				// The second card takes the longest path: MIG, and both memory calls.
+				r.write("nvml/gpu1/mig", "1", "nvml/gpu1/memory", "!4", "nvml/gpu1/slice0/memory", "1 0 10")
+				gpus := r.after(0).GPUs
+				if slices.Contains(essential, symbol) {
+					expectWords(t, gpus.Why, "lacks "+symbol)
+					return
+				}
+				expect(t, "GPUs", len(gpus.Devices), 2)
+				expect(t, "total memory", gpus.Devices[0].Memory.TotalMiB, known(100))
+				if symbol == "nvmlDeviceGetPowerUsage" {
+					expect(t, "power", gpus.Devices[0].PowerW, unavailable)
+				}
+			})
+		})
+	}
+}
+
+func TestFailedStartIsWordedAndRetried(t *testing.T) {
+	withNVML(t, 1, nil, func(r *rig) {
+		for code, words := range map[string]string{"!9": "not loaded", "!4": "denied", "!18": "differ in version", "!77": "error 77"} {
+			r.write("nvml/count", code)
+			m := r.after(nvmlRetry)
+			expect(t, "badge", m.Badges().GPU, "")
+			expectWords(t, m.GPUs.Why, words)
+		}
+		r.write("nvml/count", "1")
+		expect(t, "before the retry", r.after(time.Second).Badges().GPU, "")
+		expect(t, "after it", r.after(nvmlRetry).Badges().GPU, "1×H100")
+	})
+}
+
+func TestLostGPUStaysListed(t *testing.T) {
+	withNVML(t, 8, nil, func(r *rig) {
+		r.after(0)
+		for code, words := range map[string]string{"!15": "fallen off the bus", "!16": "needs a reset"} {
+			r.write("nvml/gpu3/error", code)
+			m := r.after(time.Second)
+			var usage fleet.Tally
+			for _, gpu := range m.GPUs.Devices {
+				usage.Add(gpu.UsagePct)
+			}
+			expect(t, "badge", m.Badges().GPU, "8×H100 (7 of 8, 1 lost)")
+			expect(t, "mean usage", usage.Mean(), known(80))
+			expect(t, "reporting", usage.Reporting, 7)
+			expect(t, "UUID", m.GPUs.Devices[3].UUID, "GPU-3")
+			expectWords(t, m.GPUs.Devices[3].Note, words)
+		}
+		r.remove("nvml/gpu3/error")
+		expect(t, "once it is back", r.after(time.Second).Badges().GPU, "8×H100")
+	})
+}
+
+func TestGPULostBeforeTheStart(t *testing.T) {
+	withNVML(t, 2, nil, func(r *rig) {
+		r.write("nvml/gpu0/error", "!15")
+		expect(t, "badge", r.after(0).Badges().GPU, "1×H100 + 1×unknown (1 of 2, 1 lost)")
+		r.remove("nvml/gpu0/error")
+		expect(t, "once it is back", r.firstGPU(), healthyGPU())
+	})
+}
+
+func TestContainerLosesAccess(t *testing.T) {
+	withNVML(t, 1, nil, func(r *rig) {
+		r.after(0)
+		r.write("nvml/gpu0/error", "!999")
+		gpu := r.firstGPU()
+		expect(t, "usage", gpu.UsagePct, failed)
+		expect(t, "lost", gpu.Lost, false)
+		expect(t, "mentions of the cause", strings.Count(gpu.Note, "container"), 1)
+	})
+}
+
+func TestXidsAreEventsNotAState(t *testing.T) {
+	withNVML(t, 2, nil, func(r *rig) {
+		ten := r.now
+		r.after(0)
+		r.write("nvml/gpu0/xid", "31")
+		r.after(0)
+		r.write("nvml/gpu0/xid", "31")
+		r.after(2 * time.Minute)
+
+		want := healthyGPU()
+		want.Xids = []fleet.Xid{{Code: 31, At: ten}, {Code: 31, At: ten.Add(2 * time.Minute)}}
+		atNoon := r.after(118 * time.Minute).GPUs.Devices
+		expect(t, "other GPU's events", atNoon[1].Xids, nil)
+
+		for code := range keptXids + 5 {
+			r.write("nvml/gpu0/xid", fmt.Sprint(code))
+			r.after(time.Second)
+		}
+		xids := r.firstGPU().Xids
+		expect(t, "events kept, and the oldest", []int{len(xids), xids[0].Code}, []int{keptXids, 5})
+		expect(t, "GPU as sampled at noon", atNoon[0], want)
+	})
+}
+
+func TestGB10SharesSystemMemory(t *testing.T) {
+	withNVML(t, 1, nil, func(r *rig) {
+		for _, answer := range []string{"!3", "9000 0 122000"} {
+			r.write("nvml/gpu0/name", "NVIDIA GB10", "nvml/gpu0/memory", answer)
+			m := r.after(time.Second)
+			gpu := m.GPUs.Devices[0]
+			expect(t, "badge", m.Badges().GPU, "1×GB10")
+			expect(t, "temperature", gpu.TemperatureC, known(35))
+			expect(t, "shared", gpu.SharedMemory, true)
+			expect(t, "memory", gpu.Memory, fleet.Memory{UsedMiB: unavailable, TotalMiB: unavailable})
+			expectWords(t, gpu.Note, "shared with system")
+		}
+	})
+}
+
+func TestMIGSlicesAreOneGPU(t *testing.T) {
+	withNVML(t, 1, nil, func(r *rig) {
+		r.write("nvml/gpu0/mig", "1", "nvml/gpu0/usage", "!3", "nvml/gpu0/memory", "!4",
+			"nvml/gpu0/slice0/instance", "1", "nvml/gpu0/slice0/memory", "5 0 40",
+			"nvml/gpu0/slice1/instance", "1", "nvml/gpu0/slice1/memory", "5 0 40",
+			"nvml/gpu0/slice4/instance", "2", "nvml/gpu0/slice4/memory", "7 0 20")
+		m := r.after(0)
+		gpu := m.GPUs.Devices[0]
+		expect(t, "badge", m.Badges().GPU, "1×H100")
+		expect(t, "usage", gpu.UsagePct, unavailable)
+		expect(t, "memory", gpu.Memory, fleet.Memory{UsedMiB: known(12), TotalMiB: known(60)})
+		expectWords(t, gpu.Note, "MIG")
+
+		r.write("nvml/gpu0/slice4/memory", "!4")
+		expect(t, "a partial sum", r.firstGPU().Memory.UsedMiB, failed)
+	})
+}
+
+func TestHungDriver(t *testing.T) {
+	withNVML(t, 1, nil, func(r *rig) {
+		r.after(0)
+		r.write("nvml/hang", "")
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		want := withoutReadings(healthyGPU(), "the NVIDIA driver is not answering")
+		expect(t, "when the caller gives up", r.Sample(cancelled).GPUs.Devices[0], want)
+		call := r.gpus.inFlight
+		expect(t, "while it hangs", r.firstGPU(), want)
+		expect(t, "still the same call", r.gpus.inFlight == call, true)
+
+		r.remove("nvml/hang")
+		for len(call) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		r.write("nvml/gpu0/usage", "5")
+		expect(t, "a fresh reading afterwards", r.firstGPU().UsagePct, known(5))
+	})
+}
+
+func TestDriverHangsAtTheStart(t *testing.T) {
+	withNVML(t, 1, nil, func(r *rig) {
+		r.write("nvml/hang", "")
+		r.gpus.patience = time.Millisecond
+		expect(t, "GPUs", r.after(0).GPUs, fleet.Inventory[fleet.GPU]{Why: "the NVIDIA driver is not answering"})
+		expectWords(t, fmt.Sprint(r.Close()), "not answering")
+		r.remove("nvml/hang")
+		for { // it is shut down once it does answer
+			if _, err := os.Stat(r.path("nvml/shut-down")); err == nil {
+				return
+			}
+			time.Sleep(time.Millisecond)
+		}
+	})
+}

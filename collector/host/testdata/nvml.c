@@ -1,0 +1,111 @@
+// A stand-in for libnvidia-ml.so.1, written for these tests.
+//
+// Each answer is a file in the folder $NVML_STATE, such as gpu0/usage. A file that reads "!15"
+// is that NVML error, and an absent one is NOT_SUPPORTED. An "error" file fails every call on its
+// device, and calls wait while the file "hang" exists. Tests leave a function out by renaming it
+// with -D. There is deliberately no nvmlErrorString.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10, GPUS = 16, SLICES = 7 };
+
+typedef unsigned long long u64;
+typedef struct { char dir[32]; int watched; } device;
+typedef struct { unsigned gpu, memory; } utilization;
+typedef struct { u64 total, free, used; } memory_v1;
+typedef struct { unsigned version; u64 total, reserved, free, used; } memory_v2;
+typedef struct { device *device; u64 type, data; unsigned gpu_instance, compute_instance; } event;
+
+static device root = {"."}, gpus[GPUS], slices[GPUS][SLICES];
+
+static const char *path(const device *d, const char *name) {
+	static char buffer[4096];
+	snprintf(buffer, sizeof buffer, "%s/%s/%s", getenv("NVML_STATE"), d->dir, name);
+	return buffer;
+}
+
+static int file(const device *d, const char *name, char *out, unsigned size) {
+	FILE *f = fopen(path(d, name), "r");
+	if (!f) return NOT_SUPPORTED;
+	out[fread(out, 1, size - 1, f)] = 0;
+	fclose(f);
+	return out[0] == '!' ? atoi(out + 1) : SUCCESS;
+}
+
+static int text(const device *d, const char *name, char *out, unsigned size) {
+	while (access(path(&root, "hang"), F_OK) == 0) usleep(1000);
+	char error[16];
+	int ret = file(d, "error", error, sizeof error);
+	return ret != NOT_SUPPORTED ? ret : file(d, name, out, size);
+}
+
+static int number(const device *d, const char *name, unsigned *out) {
+	char value[32];
+	int ret = text(d, name, value, sizeof value);
+	if (ret == SUCCESS) *out = atoi(value);
+	return ret;
+}
+
+// The memory file is "used reserved total", in MiB.
+static int memory(const device *d, memory_v2 *m) {
+	char value[64];
+	int ret = text(d, "memory", value, sizeof value);
+	if (ret != SUCCESS) return ret;
+	sscanf(value, "%llu %llu %llu", &m->used, &m->reserved, &m->total);
+	m->used <<= 20, m->reserved <<= 20, m->total <<= 20;
+	m->free = m->total - m->used - m->reserved;
+	return SUCCESS;
+}
+
+int nvmlInit_v2(void) { unsigned count; return number(&root, "count", &count); }
+int nvmlShutdown(void) { return fclose(fopen(path(&root, "shut-down"), "w")); }
+int nvmlDeviceGetCount_v2(unsigned *count) { return number(&root, "count", count); }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, device **out) {
+	char uuid[96];
+	snprintf(gpus[index].dir, sizeof gpus[index].dir, "gpu%u", index);
+	*out = &gpus[index];
+	return text(*out, "uuid", uuid, sizeof uuid);
+}
+
+int nvmlDeviceGetUUID(device *d, char *out, unsigned size) { return text(d, "uuid", out, size); }
+int nvmlDeviceGetName(device *d, char *out, unsigned size) { return text(d, "name", out, size); }
+int nvmlDeviceGetUtilizationRates(device *d, utilization *u) { u->memory = 1; return number(d, "usage", &u->gpu); }
+int nvmlDeviceGetTemperature(device *d, int sensor, unsigned *out) { return number(d, "celsius", out); }
+int nvmlDeviceGetPowerUsage(device *d, unsigned *out) { return number(d, "milliwatts", out); }
+int nvmlDeviceGetMemoryInfo_v2(device *d, memory_v2 *m) { return memory(d, m); }
+
+int nvmlDeviceGetMemoryInfo(device *d, memory_v1 *out) {
+	memory_v2 m = {0};
+	int ret = memory(d, &m);
+	*out = (memory_v1){m.total, m.free, m.used + m.reserved};
+	return ret;
+}
+
+int nvmlDeviceGetMigMode(device *d, unsigned *current, unsigned *pending) { return number(d, "mig", current); }
+int nvmlDeviceGetMaxMigDeviceCount(device *d, unsigned *count) { *count = SLICES; return SUCCESS; }
+int nvmlDeviceGetGpuInstanceId(device *d, unsigned *id) { return number(d, "instance", id); }
+
+int nvmlDeviceGetMigDeviceHandleByIndex(device *d, unsigned index, device **out) {
+	*out = &slices[d - gpus][index];
+	snprintf((*out)->dir, sizeof (*out)->dir, "gpu%d/slice%u", (int)(d - gpus), index);
+	return access(path(*out, "."), F_OK) == 0 ? SUCCESS : NOT_FOUND;
+}
+
+int nvmlEventSetCreate(void **set) { *set = &root; return SUCCESS; }
+int nvmlEventSetFree(void *set) { return SUCCESS; }
+int nvmlDeviceRegisterEvents(device *d, u64 types, void *set) { d->watched = types == 8; return SUCCESS; }
+
+// An "xid" file is one event, which is gone once it has been delivered.
+int nvmlEventSetWait_v2(void *set, event *e, unsigned timeout_ms) {
+	for (device *d = gpus; d < gpus + GPUS; d++) {
+		unsigned code;
+		if (d->watched && number(d, "xid", &code) == SUCCESS) {
+			*e = (event){d, 8, code};
+			return unlink(path(d, "xid"));
+		}
+	}
+	return TIMEOUT;
+}
