@@ -181,3 +181,17 @@ type StateChange struct {
 	At    time.Time
 	State State
 }
+
+// Recalled returns a copy of an Instance that no source lists now. It is Gone if its source answers
+// without it, and Unknown if that source is down or no longer watched.
+func (s *Snapshot) Recalled(remembered *Instance) *Instance {
+	in := *remembered
+	proxy := s.Proxy(in.Proxy)
+	switch {
+	case in.State == Gone, in.Origin == FromEngine, proxy != nil && proxy.Health.Up():
+		in.State = Gone
+	default:
+		in.State = Unknown
+	}
+	return &in
+}

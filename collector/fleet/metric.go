@@ -17,9 +17,15 @@ const (
 	StaleInstances   Metric = "stale_instances"
 	InflightRequests Metric = "inflight_requests"
 	PendingPrefills  Metric = "pending_prefill_requests"
-	// EachGPUPercent and EachGPUCelsius have one part per GPU, or min, mean and max on a large fleet.
+	// EachGPUPercent and EachGPUCelsius have one part per GPU, or MinPart and MaxPart on a large fleet.
 	EachGPUPercent Metric = "each_gpu_percent"
 	EachGPUCelsius Metric = "each_gpu_celsius"
+)
+
+// MinPart and MaxPart are kept in place of parts that are too many.
+const (
+	MinPart = "min"
+	MaxPart = "max"
 )
 
 // ScopeKind is the level at which a Metric is taken.

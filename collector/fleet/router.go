@@ -104,3 +104,15 @@ type KDNLink struct {
 	MeasuredBy string
 	Extra      []Fact
 }
+
+// Sources returns the observed Proxies and the Scheduler, if there is one.
+func (s *Snapshot) Sources() []Source {
+	var sources []Source
+	for _, proxy := range s.ObservedProxies() {
+		sources = append(sources, proxy.Source)
+	}
+	if !s.Scheduler.Absent() {
+		sources = append(sources, s.Scheduler.Source)
+	}
+	return sources
+}

@@ -95,9 +95,9 @@ func (in *Instance) hostIdentity() string {
 	}
 	total, _ := in.Machine.Memory.TotalMiB.Get()
 	if in.Machine.Hostname != "" {
-		return fmt.Sprintf("%q %v", in.Machine.Hostname, total)
+		return fmt.Sprintf("%q %d", in.Machine.Hostname, int64(total))
 	}
-	return fmt.Sprintf("%q %q %v", in.Proxy, in.Host, total)
+	return fmt.Sprintf("%q %q %d", in.Proxy, in.Host, int64(total))
 }
 
 // GPUUsagePct tallies the utilisation of the Machine's GPUs.

@@ -1,0 +1,181 @@
+// Package collector polls every source once for all viewers, joins what they say into a Snapshot,
+// and records it.
+package collector
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"servescope/collector/archive"
+	"servescope/collector/cacheroute"
+	"servescope/collector/finding"
+	"servescope/collector/fleet"
+	"servescope/collector/history"
+	"servescope/collector/host"
+)
+
+// Config is a Collector's sources and stores. The caller closes them, after Run has returned.
+type Config struct {
+	Proxies []*cacheroute.Proxy
+	// Scheduler is nil if none was given.
+	Scheduler *cacheroute.Scheduler
+	// Host completes the hardware of Instances on this machine. With ShowHost it is an Instance itself.
+	Host     *host.Collector
+	ShowHost bool
+
+	Interval  time.Duration
+	Retention time.Duration
+	History   *history.Store
+	Archive   *archive.Archive
+	Log       *slog.Logger
+}
+
+const (
+	// firstWait is how long start-up waits for sources, so that the first page is not empty.
+	firstWait = 2 * time.Second
+	// warmUp separates the two samples that this machine's first rates need.
+	warmUp = 200 * time.Millisecond
+)
+
+// Collector publishes a new Snapshot at every interval.
+type Collector struct {
+	config   Config
+	local    *localMachine
+	sources  []*source
+	polling  sync.WaitGroup
+	roster   *roster
+	snapshot atomic.Pointer[fleet.Snapshot]
+}
+
+// source is polled by one goroutine at a time. A slow one misses rounds and delays no other.
+type source struct {
+	poll func(context.Context)
+	busy atomic.Bool
+}
+
+// Start recalls the Instances of earlier runs and publishes the first Snapshot. Call Run next,
+// with the same context.
+func Start(ctx context.Context, config Config) (*Collector, error) {
+	c := &Collector{config: config, local: &localMachine{collector: config.Host}}
+	c.sources = append(c.sources, &source{poll: c.local.poll})
+	for _, proxy := range config.Proxies {
+		c.sources = append(c.sources, &source{poll: proxy.Poll})
+	}
+	if config.Scheduler != nil {
+		c.sources = append(c.sources, &source{poll: config.Scheduler.Poll})
+	}
+
+	var err error
+	if c.roster, err = recall(ctx, config.Archive, config.Retention, c.watches); err != nil {
+		return nil, fmt.Errorf("read the archive: %w", err)
+	}
+	if config.ShowHost {
+		c.local.poll(ctx)
+		time.Sleep(warmUp)
+	}
+	c.round(ctx, firstWait)
+	return c, nil
+}
+
+// Run polls until ctx ends, and returns once nothing is in flight.
+func (c *Collector) Run(ctx context.Context) {
+	defer c.polling.Wait()
+	ticker := time.NewTicker(c.config.Interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			c.round(ctx, c.config.Interval/3)
+		}
+	}
+}
+
+// Snapshot returns the latest Snapshot. It never waits.
+func (c *Collector) Snapshot() *fleet.Snapshot { return c.snapshot.Load() }
+
+// round starts every idle source and publishes once they are done, or after patience. Whatever
+// arrives later is in the next round's Snapshot.
+func (c *Collector) round(ctx context.Context, patience time.Duration) {
+	done := make(chan struct{}, len(c.sources))
+	started := 0
+	for _, s := range c.sources {
+		if s.busy.CompareAndSwap(false, true) {
+			started++
+			c.polling.Go(func() {
+				s.poll(ctx)
+				s.busy.Store(false)
+				done <- struct{}{}
+			})
+		}
+	}
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for range started {
+		select {
+		case <-done:
+		case <-waiting.Done():
+		}
+	}
+
+	// A stop must not cut a write short.
+	ctx = context.WithoutCancel(ctx)
+	previous, next := c.Snapshot(), c.join(time.Now())
+	if err := c.config.History.Append(ctx, next.At, newSamples(previous, next)); err != nil {
+		next.Warnings = append(next.Warnings, "History is not being recorded: "+err.Error())
+	}
+	if err := c.roster.save(ctx, next.At); err != nil {
+		next.Warnings = append(next.Warnings, "Instances are not being archived: "+err.Error())
+	}
+	logChanges(c.config.Log, previous, next)
+	c.snapshot.Store(next)
+}
+
+func (c *Collector) join(now time.Time) *fleet.Snapshot {
+	s := &fleet.Snapshot{At: now}
+	local := c.local.latest.Load()
+
+	var observed []fleet.Proxy
+	var listed []*fleet.Instance
+	for _, proxy := range c.config.Proxies {
+		pool := proxy.Latest()
+		if !pool.Proxy.Absent() || c.roster.remembers(pool.Proxy.Name) {
+			observed = append(observed, pool.Proxy)
+		}
+		if !pool.Proxy.Health.Up() {
+			continue
+		}
+		for _, in := range pool.Instances {
+			local.complete(&in)
+			listed = append(listed, &in)
+		}
+	}
+	if c.config.ShowHost && local != nil {
+		listed = append(listed, local.instance())
+	}
+	if c.config.Scheduler != nil {
+		s.Scheduler = c.config.Scheduler.Latest()
+	}
+	s.Proxies, s.KDNs = cacheroute.Topology(observed, s.Scheduler)
+
+	s.Instances = append(listed, c.roster.absent(listed, s)...) //nolint:gocritic // listed is not used again
+	c.roster.update(s.Instances)
+	finding.Assess(s.Instances, now)
+	s.Seal()
+	return s
+}
+
+// watches reports whether the source of a recalled Instance is among today's.
+func (c *Collector) watches(in *fleet.Instance) bool {
+	for _, proxy := range c.config.Proxies {
+		if proxy.Latest().Proxy.Name == in.Proxy {
+			return true
+		}
+	}
+	return false
+}
