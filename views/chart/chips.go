@@ -34,12 +34,12 @@ func (s *sheet) placeChips(p *plot, chips []Chip, x binScale, unit string) []pla
 		return nil
 	}
 	slices.SortStableFunc(chips, func(a, b Chip) int { return cmp.Compare(a.Value, b.Value) })
-	left := max(p.Left, s.left+textWidth("count")+chipGap)
+	left := max(p.Left, s.left+TextWidth("count")+chipGap)
 	placed, widths := make([]placedChip, len(chips)), make([]int, len(chips))
 	for i, c := range chips {
 		text := ellipsise(withUnit(c.Label+" "+precise(c.Value), unit), s.right-left-2*chipInset)
 		placed[i] = placedChip{text: text, guide: x.position(c.Value)}
-		widths[i] = textWidth(text) + 2*chipInset
+		widths[i] = TextWidth(text) + 2*chipInset
 	}
 	for i, at := range flow(widths, chipGap, left, s.right) {
 		placed[i].slot, placed[i].y = at, s.y+at.row*(chipHeight+chipGap)+chipHeight/2

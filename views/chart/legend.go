@@ -45,7 +45,7 @@ func (s *sheet) legend(p *plot, entries []entry) {
 	labels, widths := make([]string, len(entries)), make([]int, len(entries))
 	for i, e := range entries {
 		labels[i] = ellipsise(e.label, min(maxLabelWidth, s.right-p.Left-swatchWidth))
-		widths[i] = swatchWidth + textWidth(labels[i])
+		widths[i] = swatchWidth + TextWidth(labels[i])
 	}
 	top := s.y + 1
 	for i, at := range flow(widths, legendGap, p.Left, s.right) {

@@ -46,7 +46,7 @@ func newSheet(o Options) *sheet {
 func (s *sheet) newPlot(ticks []tick) *plot {
 	gutter := minGutter
 	for _, t := range ticks {
-		gutter = max(gutter, textWidth(t.label)+labelGap)
+		gutter = max(gutter, TextWidth(t.label)+labelGap)
 	}
 	return &plot{Box: gochart.Box{Left: s.left + gutter, Right: s.right - tickLength}}
 }
@@ -54,7 +54,7 @@ func (s *sheet) newPlot(ticks []tick) *plot {
 // valueAxis puts the plot on the sheet, below its unit and beside its ticks.
 func (s *sheet) valueAxis(p *plot, unit string, ticks []tick) {
 	unit = ellipsise(unit, p.Width()/2)
-	s.pen.text("chart-end", unit, max(p.Left-labelGap, s.left+textWidth(unit)), s.y+ascent)
+	s.pen.text("chart-end", unit, max(p.Left-labelGap, s.left+TextWidth(unit)), s.y+ascent)
 	p.Top = s.y + unitRow
 	p.Bottom = p.Top + s.PlotHeight
 	s.y = p.Bottom
@@ -72,7 +72,7 @@ func (s *sheet) bottomAxis(p *plot, ticks []tick) {
 	}
 	free := s.left
 	for _, t := range ticks {
-		half := (textWidth(t.label) + 1) / 2
+		half := (TextWidth(t.label) + 1) / 2
 		if x := min(p.pixelX(t.at), s.right-half); x-half >= free {
 			s.pen.text("chart-middle", t.label, x, p.Bottom+labelGap+ascent)
 			free = x + half + labelGap

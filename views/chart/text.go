@@ -39,7 +39,8 @@ func runeWidth(r rune) float64 {
 	return em * fontSize
 }
 
-func textWidth(text string) int {
+// TextWidth estimates the width of text in pixels, at the font size of charts.
+func TextWidth(text string) int {
 	width := 0.0
 	for _, r := range text {
 		width += runeWidth(r)
@@ -65,7 +66,7 @@ func escape(text string) string {
 // series tend to differ at the end.
 func ellipsise(text string, width int) string {
 	text = oneLine(text)
-	if textWidth(text) <= width {
+	if TextWidth(text) <= width {
 		return text
 	}
 	runes := []rune(text)

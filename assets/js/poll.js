@@ -1,0 +1,96 @@
+// Polls the page's panels, and says how old they are or that the console has stopped answering.
+(() => {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  // The cookie lets the next page arrive in this zone without waiting for a poll.
+  document.cookie = `servescope_tz=${zone}; path=/; max-age=31536000; samesite=lax`;
+
+  const panels = [...document.querySelectorAll("[data-panel]")];
+  if (!panels.length) return;
+  const [freshness, pause, interval, outage] = ["freshness", "pause", "interval", "outage"].map((id) => document.getElementById(id));
+
+  const states = new Map(panels.map((panel) => [panel, { dataAt: Date.now(), failure: "", version: "" }]));
+  let paused = false;
+  let timer;
+
+  const pollPanel = (panel) => htmx.trigger(panel, "poll");
+  const pollAll = () => panels.forEach(pollPanel);
+
+  function schedule() {
+    clearInterval(timer);
+    if (!paused) timer = setInterval(() => document.hidden || pollAll(), interval.value * 1000);
+    pause.textContent = paused ? "Resume" : "Pause";
+    showAge();
+  }
+
+  function showAge() {
+    const all = [...states.values()];
+    const seconds = Math.max(0, Math.floor((Date.now() - Math.min(...all.map((state) => state.dataAt))) / 1000));
+    const age = seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`;
+    const failure = all.find((state) => state.failure)?.failure;
+    freshness.textContent = `${failure ? "Stale" : paused ? "Paused" : "Live"} · ${age} old`;
+    freshness.className = `status ${failure ? "critical" : paused ? "stale" : "alive"}`;
+    outage.hidden = !failure;
+    outage.textContent = failure ? `servescope is not answering (${failure}). This page shows data from ${age} ago.` : "";
+  }
+
+  // Charts are drawn at the size they are shown, so that their text stays crisp.
+  const chartWidth = (panel) => Math.max(160, Math.floor((panel.querySelector("figure")?.clientWidth ?? 0) / 10) * 10);
+
+  // A poll asks for the page's own URL state, plus what only the browser knows.
+  document.addEventListener("htmx:configRequest", ({ target: panel, detail }) => {
+    if (!states.has(panel)) return;
+    const url = new URL(detail.path, location.href);
+    const params = new URLSearchParams(location.search);
+    url.searchParams.forEach((value, name) => params.set(name, value));
+    if (panel.querySelector("figure")) params.set("width", chartWidth(panel));
+    panel.querySelectorAll("details[data-lazy][open]").forEach((details) => params.append("open", details.id));
+    url.search = params;
+    detail.path = url.href;
+  });
+
+  // Only servescope sets this header, so a login page or a gateway's error never lands in a panel.
+  document.addEventListener("htmx:beforeOnLoad", (event) => {
+    const state = states.get(event.target);
+    if (!state) return;
+    const { xhr } = event.detail;
+    const ageMs = xhr.getResponseHeader("Servescope-Age-Ms");
+    const version = xhr.getResponseHeader("ETag");
+    if (xhr.status !== 200 || ageMs === null) {
+      state.failure = xhr.status === 200 ? "something else answered, perhaps a login page" : `HTTP ${xhr.status}`;
+      event.preventDefault();
+    } else {
+      if (version && version === state.version) event.preventDefault();
+      Object.assign(state, { dataAt: Date.now() - ageMs, failure: "", version });
+    }
+    showAge();
+  });
+  for (const [name, failure] of [["htmx:sendError", "no connection"], ["htmx:timeout", "timed out"]]) {
+    document.addEventListener(name, ({ target }) => {
+      if (states.has(target)) states.get(target).failure = failure;
+      showAge();
+    });
+  }
+
+  document.getElementById("refresh").addEventListener("click", pollAll);
+  pause.addEventListener("click", () => {
+    paused = !paused;
+    if (!paused) pollAll();
+    schedule();
+  });
+  interval.value = localStorage.getItem("servescope-interval") ?? interval.value;
+  interval.addEventListener("change", () => {
+    localStorage.setItem("servescope-interval", interval.value);
+    schedule();
+  });
+  document.addEventListener("servescope:view", pollAll);
+  document.addEventListener("visibilitychange", () => document.hidden || paused || pollAll());
+  document.addEventListener("toggle", ({ target }) => target.matches("[data-lazy][open]") && pollPanel(target.closest("[data-panel]")), true);
+
+  // The first render had to guess the zone and the charts' width.
+  document.addEventListener("DOMContentLoaded", () => {
+    const wrongZone = document.body.dataset.zone !== zone;
+    panels.filter((panel) => wrongZone || panel.querySelector("figure")).forEach(pollPanel);
+  });
+  setInterval(showAge, 1000);
+  schedule();
+})();

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+func newCommand() *cobra.Command {
+	settings := defaultSettings()
+	command := &cobra.Command{
+		Use:   "servescope",
+		Short: "An operations console for LLM serving fleets",
+		Long: `servescope answers "which Instance is slow, and why?". It only observes.
+
+With no source given it shows this machine, and looks for CacheRoute on its
+default loopback ports. Each flag is also a variable: --data-dir is
+SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
+		Example: `  servescope --demo
+  servescope --proxy proxy-host:8002 --scheduler scheduler-host:7002`,
+		Version:           version(),
+		Args:              cobra.NoArgs,
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return serve(command.Context(), settings, command.OutOrStdout(), command.ErrOrStderr())
+		},
+	}
+	settings.register(command.Flags())
+	return command
+}
+
+// readEnvironment gives each flag that the command line left alone the value of its variable.
+func readEnvironment(flags *pflag.FlagSet) error {
+	var failures []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "SERVESCOPE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		text := os.Getenv(name)
+		if flag.Changed || text == "" {
+			return
+		}
+		values := []string{text}
+		if _, repeats := flag.Value.(pflag.SliceValue); repeats {
+			values = strings.Fields(strings.ReplaceAll(text, ",", " "))
+		}
+		for _, value := range values {
+			if err := flag.Value.Set(value); err != nil {
+				failures = append(failures, fmt.Errorf("%s: %w", name, err))
+			}
+		}
+	})
+	return errors.Join(failures...)
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

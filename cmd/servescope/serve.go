@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"servescope/collector"
+	"servescope/collector/archive"
+	"servescope/collector/history"
+	"servescope/handlers"
+)
+
+const shutdownGrace = 3 * time.Second
+
+// closers undoes a start-up, in reverse.
+type closers []func() error
+
+func (c *closers) add(close func() error) { *c = append(*c, close) }
+
+func (c *closers) close() (err error) {
+	for i := len(*c) - 1; i >= 0; i-- {
+		err = errors.Join(err, (*c)[i]())
+	}
+	return err
+}
+
+// serve builds and connects everything, prints the URL, and runs until ctx ends.
+func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err error) {
+	if err := s.validate(); err != nil {
+		return err
+	}
+	var cleanup closers
+	defer func() { err = errors.Join(err, cleanup.close()) }()
+
+	config := collector.Config{
+		Interval:  s.poll,
+		Retention: time.Duration(s.retention.Duration),
+		Log:       slog.New(slog.NewTextHandler(stderr, nil)),
+	}
+	if err := connectSources(s, &config, &cleanup); err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
+	if err != nil {
+		return fmt.Errorf("%w (choose another address with --listen)", err)
+	}
+	defer listener.Close()
+	storage, err := openStores(ctx, s, &config, &cleanup, stderr)
+	if err != nil {
+		return err
+	}
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	fleet, err := collector.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	background.Go(func() { fleet.Run(ctx) })
+
+	fmt.Fprintf(stdout, "servescope is ready at %s\n", browsableURL(listener.Addr().(*net.TCPAddr)))
+	return serveHTTP(ctx, listener, handlers.New(handlers.Config{
+		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
+		Access: s.access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
+	}))
+}
+
+// openStores opens the data folder, and returns the sentence that tells viewers about it.
+func openStores(ctx context.Context, s *settings, config *collector.Config, cleanup *closers, stderr io.Writer) (string, error) {
+	dir, err := filepath.Abs(s.dataDir)
+	if err != nil {
+		return "", err
+	}
+	storage := fmt.Sprintf("History is kept in %s for %s, up to %s.", dir, &s.retention, s.retentionSize.Base2Bytes)
+	if s.demo > 0 {
+		if dir, err = os.MkdirTemp("", "servescope-demo-"); err != nil {
+			return "", err
+		}
+		cleanup.add(func() error { return os.RemoveAll(dir) })
+		storage = "Simulated history is kept in a temporary folder until the demo stops."
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return "", fmt.Errorf("%w (choose another folder with --data-dir)", err)
+	}
+
+	// The archive goes first: if a newer version wrote this folder, nothing may touch it.
+	if config.Archive, err = archive.Open(ctx, filepath.Join(dir, "archive.db")); err != nil {
+		return "", err
+	}
+	cleanup.add(config.Archive.Close)
+	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes)}
+	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
+		return "", err
+	}
+	cleanup.add(config.History.Close)
+	return storage, nil
+}
+
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func browsableURL(address *net.TCPAddr) string {
+	if address.IP.IsUnspecified() {
+		return fmt.Sprintf("http://localhost:%d/", address.Port)
+	}
+	return fmt.Sprintf("http://%s/", address)
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/alecthomas/units"
+	"github.com/prometheus/common/model"
+	"github.com/spf13/pflag"
+
+	"servescope/handlers"
+)
+
+const (
+	minPoll          = 200 * time.Millisecond
+	maxDemoInstances = 10_000
+)
+
+// settings are the flags. Addresses stay text until they are used, because a flag's own error would
+// quote them, password and all.
+type settings struct {
+	listen        string
+	dataDir       string
+	poll          time.Duration
+	retention     duration
+	retentionSize byteSize
+	demo          int
+
+	proxies   []string
+	scheduler string
+	// guessedProxy and guessedScheduler are tried when no source is given.
+	guessedProxy, guessedScheduler string
+
+	access handlers.Access
+}
+
+func defaultSettings() *settings {
+	home, _ := os.UserHomeDir() // without one, the default is relative to the working folder
+	return &settings{
+		listen:           "127.0.0.1:8202",
+		dataDir:          filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
+		poll:             3 * time.Second,
+		retention:        duration{model.Duration(7 * 24 * time.Hour)},
+		retentionSize:    byteSize{10 * units.GiB},
+		guessedProxy:     "127.0.0.1:8002",
+		guessedScheduler: "127.0.0.1:7002",
+	}
+}
+
+func (s *settings) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringArrayVar(&s.proxies, "proxy", nil, "`URL` or host:port of a CacheRoute Proxy's control plane (repeats)")
+	flags.StringVar(&s.scheduler, "scheduler", "", "`URL` or host:port of the CacheRoute Scheduler's control plane")
+	flags.IntVar(&s.demo, "demo", 0, "watch a simulated fleet of `N` Instances")
+	flags.Lookup("demo").NoOptDefVal = "12"
+	flags.DurationVar(&s.poll, "poll", s.poll, "time between reads of each source, 200ms at least")
+
+	flags.StringVar(&s.listen, "listen", s.listen, "`address` to serve on")
+	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
+	flags.BoolVar(&s.access.Open, "no-auth", false, "serve beyond loopback without a token")
+
+	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
+	flags.Var(&s.retention, "retention", "how long history is kept")
+	flags.Var(&s.retentionSize, "retention-size", "how large history may grow")
+}
+
+func (s *settings) hasSources() bool { return len(s.proxies) > 0 || s.scheduler != "" }
+
+func (s *settings) validate() error {
+	host, _, badListen := net.SplitHostPort(s.listen)
+	switch {
+	case badListen != nil:
+		return fmt.Errorf("--listen must be host:port: %w", badListen)
+	case !handlers.IsLoopback(host) && s.access == handlers.Access{}:
+		return fmt.Errorf("--listen %s is not a loopback address: add --token, or --no-auth to let anyone in", s.listen)
+	case s.access.Token != "" && s.access.Open:
+		return errors.New("--token and --no-auth contradict each other")
+	case s.poll < minPoll:
+		return fmt.Errorf("--poll must be at least %s", minPoll)
+	case s.retention.Duration <= 0, s.retentionSize.Base2Bytes <= 0:
+		return errors.New("--retention and --retention-size must be more than 0")
+	case s.demo < 0 || s.demo > maxDemoInstances:
+		return fmt.Errorf("--demo takes 1 to %d Instances", maxDemoInstances)
+	case s.demo > 0 && s.hasSources():
+		return errors.New("--demo takes no other source, so that simulated data is never mixed with real data")
+	}
+	return nil
+}
+
+// duration is a flag that knows days, as in 7d.
+type duration struct{ model.Duration }
+
+// String keeps to days, where Prometheus would write 1w.
+func (d *duration) String() string {
+	const day = model.Duration(24 * time.Hour)
+	if d.Duration%day == 0 {
+		return fmt.Sprintf("%dd", d.Duration/day)
+	}
+	return d.Duration.String()
+}
+
+// byteSize is a flag such as 10GiB.
+type byteSize struct{ units.Base2Bytes }
+
+func (b *byteSize) Set(text string) error { return b.UnmarshalText([]byte(text)) }
+func (*byteSize) Type() string            { return "size" }

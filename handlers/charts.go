@@ -1,0 +1,223 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/a-h/templ"
+	"github.com/prometheus/common/model"
+
+	"servescope/collector/fleet"
+	"servescope/collector/history"
+	"servescope/handlers/trend"
+	"servescope/views"
+	"servescope/views/chart"
+)
+
+// chartSize is a chart's size until the browser says how wide it really is.
+type chartSize struct{ width, plotHeight, points int }
+
+var (
+	smallChart  = chartSize{260, 76, 120}
+	mediumChart = chartSize{330, 96, 120}
+	imageChart  = chartSize{720, 220, 360}
+	largeChart  = chartSize{1300, 400, 1000}
+)
+
+const (
+	minChartWidth, maxChartWidth = 160, 4000
+	minRange, maxRange           = 10 * time.Second, 400 * 24 * time.Hour
+	// shortestFit is the least that a chart of young history spans.
+	shortestFit = time.Minute
+)
+
+// window reads the range and since parameters. With neither, a history younger than the default
+// range fills the chart, rather than a sliver at its edge.
+func (s *server) window(r *request, points int) (history.Window, error) {
+	text := cmp.Or(r.Params.Get("range"), views.DefaultRange)
+	span, err := model.ParseDuration(text)
+	if err != nil || time.Duration(span) < minRange || time.Duration(span) > maxRange {
+		return history.Window{}, badRequest("range=%q must be a duration from 10s to the limit of 400d, such as 15m or 7d.", text)
+	}
+	since, err := r.number("since", 0, 0, math.MaxUint32)
+	if err != nil {
+		return history.Window{}, err
+	}
+	from := r.At.Add(-time.Duration(span))
+	if oldest := s.History.Oldest(r.At); r.Params.Get("range") == "" && oldest.After(from) {
+		from = r.At.Add(-max(r.At.Sub(oldest), shortestFit))
+	}
+	if cleared := time.Unix(int64(since), 0); cleared.After(from) {
+		from = cleared
+	}
+	return history.NewWindow(from, r.At, points), nil
+}
+
+func (r *request) chartOptions(size chartSize) (chart.Options, error) {
+	width, err := r.number("width", size.width, minChartWidth, maxChartWidth)
+	// A tall chart on a phone would be all scrolling.
+	return chart.Options{Width: width, PlotHeight: min(size.plotHeight, width*2/3), Zone: r.Zone, Theme: r.Params.Get("theme")}, err
+}
+
+func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subject, specs []trend.Spec, size chartSize) (views.Trends, error) {
+	trends := views.Trends{Scope: subject.Scope}
+	window, badWindow := s.window(r, size.points)
+	options, badOptions := r.chartOptions(size)
+	if err := cmp.Or(badWindow, badOptions); err != nil {
+		return trends, err
+	}
+	for _, spec := range specs {
+		result, err := spec.Read(ctx, s.History, subject, window)
+		if err != nil {
+			return trends, err
+		}
+		drawn := views.Trend{Name: spec.Name, Title: result.Title, Note: result.Note, Empty: result.Empty}
+		if result.Chart != nil {
+			options.Title = result.Title
+			svg, err := result.Chart.SVG(options)
+			if err != nil {
+				return trends, err
+			}
+			drawn.SVG = string(svg)
+		}
+		trends.Charts = append(trends.Charts, drawn)
+	}
+	return trends, nil
+}
+
+// findChart returns a chart by name, and what the parameters say that it is about.
+func (s *server) findChart(ctx context.Context, r *request, name string) (trend.Spec, trend.Subject, error) {
+	subject := trend.Subject{Snapshot: r.Snapshot, Scope: fleet.WholeFleet}
+	spec, ok := trend.Named(name)
+	if !ok {
+		return spec, subject, notFound("There is no chart or signal %q. Use one of %q.", name, trend.Names())
+	}
+	if r.Params.Get("instance") != "" {
+		in, err := s.findInstance(ctx, r, "instance")
+		if err != nil {
+			return spec, subject, err
+		}
+		subject.Scope, subject.Instance = in.Scope(), in
+	}
+	return spec, subject, nil
+}
+
+func (s *server) readChart(ctx context.Context, r *request, name string, points int) (trend.Result, trend.Subject, error) {
+	spec, subject, badChart := s.findChart(ctx, r, name)
+	window, badWindow := s.window(r, points)
+	if err := cmp.Or(badChart, badWindow); err != nil {
+		return trend.Result{}, subject, err
+	}
+	result, err := spec.Read(ctx, s.History, subject, window)
+	return result, subject, err
+}
+
+// chartFile serves /charts/cpu as a page, and cpu.svg and cpu.csv as files.
+func (s *server) chartFile(ctx context.Context, r *request) (*document, error) {
+	switch name, extension, _ := strings.Cut(r.lastSegment(), "."); extension {
+	case "":
+		trends, err := s.largeChart(ctx, r, name)
+		if err != nil {
+			return nil, err
+		}
+		return renderHTML(ctx, views.ChartPage(r.View, trends))
+	case "svg":
+		return s.chartImage(ctx, r, name)
+	case "csv":
+		return s.chartTable(ctx, r, name)
+	default:
+		return nil, notFound("A chart comes as .svg or .csv, not as .%s.", extension)
+	}
+}
+
+func (s *server) chartPanel(ctx context.Context, r *request) (templ.Component, error) {
+	name := r.Params.Get("name")
+	r.Params.Del("name")
+	trends, err := s.largeChart(ctx, r, name)
+	return views.LargeChart(r.View, trends), err
+}
+
+func (s *server) largeChart(ctx context.Context, r *request, name string) (views.Trends, error) {
+	spec, subject, err := s.findChart(ctx, r, name)
+	if err != nil {
+		return views.Trends{}, err
+	}
+	trends, err := s.drawTrends(ctx, r, subject, []trend.Spec{spec}, largeChart)
+	trends.Title, trends.Path, trends.Storage = subject.Title(), "/charts/"+name, s.Storage
+	return trends, err
+}
+
+func (s *server) chartImage(ctx context.Context, r *request, name string) (*document, error) {
+	options, badOptions := r.chartOptions(imageChart)
+	result, subject, badChart := s.readChart(ctx, r, name, imageChart.points)
+	if err := cmp.Or(badOptions, badChart); err != nil {
+		return nil, err
+	}
+	options.Standalone, options.Title = true, result.Title
+	options.Caption = subject.Title() + " · " + r.Zone.String()
+	if result.Note != "" {
+		options.Caption += " · " + result.Note
+	}
+	if r.Demo {
+		options.Caption = "Simulated · " + options.Caption
+	}
+	if result.Chart == nil {
+		return newDocument(svgType, chart.Message(strings.Join(result.Empty, " "), options)), nil
+	}
+	svg, err := result.Chart.SVG(options)
+	return newDocument(svgType, svg), err
+}
+
+func (s *server) chartTable(ctx context.Context, r *request, name string) (*document, error) {
+	result, _, err := s.readChart(ctx, r, name, largeChart.points)
+	if err != nil {
+		return nil, err
+	}
+	var table bytes.Buffer
+	if err := cmp.Or[chart.Chart](result.Chart, chart.Lines{}).CSV(&table); err != nil {
+		return nil, err
+	}
+	doc := newDocument("text/csv; charset=utf-8", table.Bytes())
+	if doc.filename = name + ".csv"; r.Demo {
+		doc.filename = "simulated-" + doc.filename
+	}
+	return doc, nil
+}
+
+type historyReply struct {
+	Signal    string `json:"signal"`
+	Unit      string `json:"unit"`
+	Simulated bool   `json:"simulated"`
+	// Points are those of the first of Series.
+	Points []pointJSON  `json:"points"`
+	Series []seriesJSON `json:"series"`
+}
+
+type seriesJSON struct {
+	Name   string      `json:"name"`
+	Points []pointJSON `json:"points"`
+}
+
+// pointJSON is Unix seconds and a value.
+type pointJSON [2]fleet.Reading
+
+func (s *server) historyJSON(ctx context.Context, r *request) (historyReply, error) {
+	name := r.Params.Get("signal")
+	result, _, err := s.readChart(ctx, r, name, largeChart.points)
+	reply := historyReply{Signal: name, Unit: result.Unit, Simulated: r.Demo, Points: []pointJSON{}, Series: []seriesJSON{}}
+	for _, line := range result.Lines {
+		points := make([]pointJSON, len(line.Points))
+		for i, point := range line.Points {
+			points[i] = pointJSON{fleet.Known(float64(point.At.UnixMilli()) / 1000), point.Value}
+		}
+		reply.Series = append(reply.Series, seriesJSON{line.Label, points})
+	}
+	if len(reply.Series) > 0 {
+		reply.Points = reply.Series[0].Points
+	}
+	return reply, err
+}

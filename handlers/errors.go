@@ -1,0 +1,69 @@
+package handlers
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"servescope/collector/fleet"
+	"servescope/views"
+)
+
+// refusal is an error with a message fit for a person. Any other reaches them as a generic line.
+type refusal struct {
+	status  int
+	message string
+	// suggestions are Instances that they may have meant.
+	suggestions []*fleet.Instance
+}
+
+func (r refusal) Error() string { return r.message }
+
+func badRequest(format string, args ...any) error {
+	return refusal{status: http.StatusBadRequest, message: fmt.Sprintf(format, args...)}
+}
+
+func notFound(format string, args ...any) refusal {
+	return refusal{status: http.StatusNotFound, message: fmt.Sprintf(format, args...)}
+}
+
+// handleError is the one place where errors become responses.
+func (s *server) handleError(err error, c echo.Context) {
+	if c.Response().Committed {
+		return
+	}
+	if err := s.sendError(err, c); err != nil {
+		s.Log.Debug("could not send an error", "error", err)
+	}
+}
+
+func (s *server) sendError(err error, c echo.Context) error {
+	if denied, ok := errors.AsType[denial](err); ok {
+		return c.String(denied.status, denied.message+"\n")
+	}
+	path := c.Request().URL.Path
+	reply, ok := errors.AsType[refusal](err)
+	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
+		reply = refusal{status: routing.Code, message: fmt.Sprintf("There is no route for %s %s.", c.Request().Method, path)}
+	} else if !ok {
+		s.Log.Error("request failed", "path", path, "error", err)
+		reply = refusal{status: http.StatusInternalServerError, message: "Something went wrong in servescope. Its log has the cause."}
+	}
+
+	switch {
+	case strings.HasPrefix(path, "/api/"):
+		return c.JSON(reply.status, map[string]string{"error": reply.message})
+	case strings.HasPrefix(path, "/fragments/"), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
+		return c.String(reply.status, reply.message+"\n")
+	}
+	view := views.View{Snapshot: s.Snapshot(), Zone: time.UTC, Demo: s.Demo}
+	page, err := renderHTML(c.Request().Context(), views.ErrorPage(view, reply.status, reply.message, reply.suggestions))
+	if err != nil {
+		return err
+	}
+	return page.send(c, reply.status)
+}

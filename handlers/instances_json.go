@@ -1,0 +1,103 @@
+package handlers
+
+import (
+	"context"
+
+	"servescope/collector/fleet"
+)
+
+// The API has types of its own, so that its keys cannot change by accident. Unknown is null,
+// ratios are 0 to 1, and other keys end in their unit.
+
+type instancesReply struct {
+	Total     int            `json:"total"`
+	Page      int            `json:"page"`
+	Limit     int            `json:"limit"`
+	Simulated bool           `json:"simulated"`
+	Instances []instanceJSON `json:"instances"`
+}
+
+type instanceJSON struct {
+	ID             string        `json:"id"`
+	Proxy          *string       `json:"proxy"`
+	State          fleet.State   `json:"state"`
+	Address        *string       `json:"address"`
+	Model          *string       `json:"model"`
+	Tags           []string      `json:"tags"`
+	Badges         badgesJSON    `json:"badges"`
+	LastSeenAgeS   fleet.Reading `json:"last_seen_age_s"`
+	ReportAgeS     fleet.Reading `json:"report_age_s"`
+	Admission      *string       `json:"admission"`
+	Inflight       fleet.Reading `json:"inflight"`
+	PendingPrefill fleet.Reading `json:"pending_prefill"`
+	CPUUsage       fleet.Reading `json:"cpu_usage"`
+	MemoryUsage    fleet.Reading `json:"memory_usage"`
+	GPUUsage       fleet.Reading `json:"gpu_usage"`
+	GPUMemoryUsage fleet.Reading `json:"gpu_memory_usage"`
+	NetworkRxMbps  fleet.Reading `json:"network_rx_mbps"`
+	NetworkTxMbps  fleet.Reading `json:"network_tx_mbps"`
+	Findings       []findingJSON `json:"findings"`
+}
+
+type badgesJSON struct {
+	CPU *string `json:"cpu"`
+	GPU *string `json:"gpu"`
+	NIC *string `json:"nic"`
+}
+
+type findingJSON struct {
+	Rule     string `json:"rule"`
+	Severity string `json:"severity"`
+	Summary  string `json:"summary"`
+}
+
+func instancesJSON(_ context.Context, r *request) (instancesReply, error) {
+	list, err := selectInstances(r, maxPageSize)
+	if err != nil {
+		return instancesReply{}, err
+	}
+	return instancesReply{
+		Total: list.Total, Page: list.Page, Limit: list.PageSize, Simulated: r.Demo,
+		Instances: r.describe(pageOf(list.Instances, list.Page, list.PageSize)),
+	}, nil
+}
+
+func (r *request) describe(instances []*fleet.Instance) []instanceJSON {
+	ratio := func(percent fleet.Reading) fleet.Reading { return percent.Over(fleet.Known(100)) }
+	described := make([]instanceJSON, len(instances))
+	for i, in := range instances {
+		badges := in.Machine.Badges()
+		described[i] = instanceJSON{
+			ID:             in.ID,
+			Proxy:          orNull(in.Proxy),
+			State:          in.State,
+			Address:        orNull(in.Address()),
+			Model:          orNull(in.Model),
+			Tags:           append([]string{}, in.Tags...),
+			Badges:         badgesJSON{orNull(badges.CPU), orNull(badges.GPU), orNull(badges.NIC)},
+			LastSeenAgeS:   in.AgeAt(in.Liveness.AgeS, r.At),
+			ReportAgeS:     in.AgeAt(in.Report.AgeS, r.At),
+			Admission:      orNull(in.Report.Admission),
+			Inflight:       in.Load.Inflight,
+			PendingPrefill: in.Load.PendingPrefill,
+			CPUUsage:       ratio(in.Machine.CPU.UsagePct),
+			MemoryUsage:    ratio(in.Machine.Memory.UsedPct()),
+			GPUUsage:       ratio(in.Report.GPUPct),
+			GPUMemoryUsage: ratio(in.Report.GPUMemory.UsedPct()),
+			NetworkRxMbps:  in.Machine.Network.RxMbps,
+			NetworkTxMbps:  in.Machine.Network.TxMbps,
+			Findings:       make([]findingJSON, len(in.Findings)),
+		}
+		for j, found := range in.Findings {
+			described[i].Findings[j] = findingJSON{found.Rule, found.Severity.String(), found.Summary}
+		}
+	}
+	return described
+}
+
+func orNull(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

@@ -1,0 +1,77 @@
+package handlers
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // a viewer's zone need not be installed on the server
+
+	"github.com/labstack/echo/v4"
+
+	"servescope/views"
+)
+
+// request is everything that a reply may depend on.
+type request struct {
+	views.View
+	path string
+}
+
+func (s *server) newRequest(c echo.Context) (*request, error) {
+	r := &request{
+		View: views.View{Snapshot: s.Snapshot(), Params: c.Request().URL.Query(), Zone: time.UTC, Demo: s.Demo},
+		path: c.Request().URL.Path,
+	}
+	if _, err := oneOf(r, "theme", "light", "dark"); err != nil {
+		return nil, err
+	}
+	if name := r.Params.Get("tz"); name != "" {
+		zone, err := time.LoadLocation(name)
+		if err != nil {
+			return nil, badRequest("tz=%q is not a time zone. Give a name such as Asia/Shanghai.", name)
+		}
+		r.Zone = zone
+	} else if cookie, err := c.Cookie("servescope_tz"); err == nil {
+		if zone, err := time.LoadLocation(cookie.Value); err == nil {
+			r.Zone = zone
+		}
+	}
+	return r, nil
+}
+
+func (r *request) cacheKey() string {
+	return fmt.Sprintf("%q %s %s", r.path, r.Zone, r.Params.Encode())
+}
+
+// lastSegment returns the route's one path parameter.
+func (r *request) lastSegment() string { return r.path[strings.LastIndexByte(r.path, '/')+1:] }
+
+// oneOf returns a parameter that must be absent or one of some values.
+func oneOf[T ~string](r *request, name string, allowed ...T) (T, error) {
+	value := T(r.Params.Get(name))
+	if value != "" && !slices.Contains(allowed, value) {
+		return "", badRequest("%s=%q is not known. Use one of %q.", name, value, allowed)
+	}
+	return value, nil
+}
+
+// number returns a whole-number parameter, or fallback if it is absent.
+func (r *request) number(name string, fallback, least, most int) (int, error) {
+	text := r.Params.Get(name)
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		return 0, badRequest("%s=%q must be a whole number from %d to the limit of %d.", name, text, least, most)
+	}
+	return n, nil
+}
+
+// isOn reads a switch such as resources=1.
+func (r *request) isOn(name string) (bool, error) {
+	value, err := oneOf(r, name, "1", "true", "0", "false")
+	return value == "1" || value == "true", err
+}

@@ -1,0 +1,168 @@
+package handlers
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/a-h/templ"
+	"github.com/klauspost/compress/gzip"
+	"github.com/labstack/echo/v4"
+
+	"servescope/collector/fleet"
+)
+
+const (
+	htmlType = "text/html; charset=utf-8"
+	jsonType = "application/json"
+	svgType  = "image/svg+xml"
+)
+
+// document is a finished reply, which any number of viewers can be sent.
+type document struct {
+	contentType, etag string
+	// filename makes it a download.
+	filename string
+	body     []byte
+	gzipped  func() []byte
+}
+
+var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+func newDocument(contentType string, body []byte) *document {
+	sum := sha256.Sum256(body)
+	return &document{
+		contentType: contentType,
+		etag:        fmt.Sprintf(`W/"%x"`, sum[:12]),
+		body:        body,
+		gzipped: sync.OnceValue(func() []byte {
+			var packed bytes.Buffer
+			w := gzipWriters.Get().(*gzip.Writer)
+			defer gzipWriters.Put(w)
+			w.Reset(&packed)
+			_, _ = w.Write(body) // a bytes.Buffer takes everything
+			_ = w.Close()
+			return packed.Bytes()
+		}),
+	}
+}
+
+func (d *document) send(c echo.Context, status int) error {
+	header := c.Response().Header()
+	header.Set("ETag", d.etag)
+	header.Add(echo.HeaderVary, echo.HeaderAcceptEncoding)
+	if d.contentType == svgType {
+		header.Set(echo.HeaderContentSecurityPolicy, imagePolicy)
+	}
+	if d.filename != "" {
+		header.Set(echo.HeaderContentDisposition, mime.FormatMediaType("attachment", map[string]string{"filename": d.filename}))
+	}
+	if status == http.StatusOK && c.Request().Header.Get("If-None-Match") == d.etag {
+		return c.NoContent(http.StatusNotModified)
+	}
+	body := d.body
+	if strings.Contains(c.Request().Header.Get(echo.HeaderAcceptEncoding), "gzip") {
+		header.Set(echo.HeaderContentEncoding, "gzip")
+		body = d.gzipped()
+	}
+	header.Set(echo.HeaderContentLength, strconv.Itoa(len(body)))
+	return c.Blob(status, d.contentType, body)
+}
+
+// A renderer makes the reply to a request. It may read the Snapshot and the stores, and nothing else.
+type renderer func(context.Context, *request) (*document, error)
+
+// html renders into a buffer, so that a failure gives an error and not half a page.
+func html(build func(context.Context, *request) (templ.Component, error)) renderer {
+	return func(ctx context.Context, r *request) (*document, error) {
+		component, err := build(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		return renderHTML(ctx, component)
+	}
+}
+
+func renderHTML(ctx context.Context, component templ.Component) (*document, error) {
+	var body bytes.Buffer
+	if err := component.Render(ctx, &body); err != nil {
+		return nil, err
+	}
+	return newDocument(htmlType, body.Bytes()), nil
+}
+
+func asJSON[T any](build func(context.Context, *request) (T, error)) renderer {
+	return func(ctx context.Context, r *request) (*document, error) {
+		value, err := build(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		body, err := json.Marshal(value)
+		return newDocument(jsonType, append(body, '\n')), err
+	}
+}
+
+// perSnapshot renders once for each Snapshot and query, however many viewers ask.
+func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		r, err := s.newRequest(c)
+		if err != nil {
+			return err
+		}
+		doc, err := s.cache.get(r.Snapshot, r.cacheKey(), func() (*document, error) {
+			// Other viewers may be waiting for this render when its first one leaves.
+			return render(context.WithoutCancel(c.Request().Context()), r)
+		})
+		if err != nil {
+			return err
+		}
+		header := c.Response().Header()
+		header.Set(echo.HeaderCacheControl, "private, no-cache")
+		header.Set("Servescope-Age-Ms", strconv.FormatInt(time.Since(r.At).Milliseconds(), 10))
+		return doc.send(c, http.StatusOK)
+	}
+}
+
+// maxCached bounds what one Snapshot's renders may hold, in count and in bytes.
+const (
+	maxCachedDocuments = 2000
+	maxCachedBytes     = 32 << 20
+)
+
+// renderCache holds the documents of the latest Snapshot.
+type renderCache struct {
+	mutex     sync.Mutex
+	snapshot  *fleet.Snapshot
+	documents map[string]func() (*document, error)
+	bytes     int
+}
+
+func (c *renderCache) get(snapshot *fleet.Snapshot, key string, render func() (*document, error)) (*document, error) {
+	c.mutex.Lock()
+	if c.snapshot != snapshot || len(c.documents) >= maxCachedDocuments || c.bytes >= maxCachedBytes {
+		c.snapshot, c.documents, c.bytes = snapshot, map[string]func() (*document, error){}, 0
+	}
+	once, ok := c.documents[key]
+	if !ok {
+		once = sync.OnceValues(func() (*document, error) {
+			doc, err := render()
+			if err == nil {
+				c.mutex.Lock()
+				c.bytes += len(doc.body)
+				c.mutex.Unlock()
+			}
+			return doc, err
+		})
+		c.documents[key] = once
+	}
+	c.mutex.Unlock()
+	return once()
+}

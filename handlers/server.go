@@ -1,0 +1,71 @@
+// Package handlers is servescope's HTTP surface. A handler reads the request, asks once and renders;
+// none waits on a Proxy or an engine.
+package handlers
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+
+	"servescope/assets"
+	"servescope/collector/archive"
+	"servescope/collector/fleet"
+	"servescope/collector/history"
+)
+
+// Config is what the routes read from.
+type Config struct {
+	Snapshot func() *fleet.Snapshot
+	History  *history.Store
+	Archive  *archive.Archive
+	Access   Access
+	// Storage says where history is kept and for how long, as a sentence.
+	Storage string
+	Demo    bool
+	Version string
+	Log     *slog.Logger
+}
+
+type server struct {
+	Config
+	cache renderCache
+}
+
+// New returns the console's routes.
+func New(config Config) http.Handler {
+	s := &server{Config: config}
+	e := echo.New()
+	e.HTTPErrorHandler = s.handleError
+	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true, DisableErrorHandler: true}), secureHeaders)
+
+	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
+		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
+	}
+	get("/healthz", func(c echo.Context) error { return c.JSON(http.StatusOK, map[string]bool{"ok": true}) })
+	for _, asset := range assets.All {
+		get(asset.Path, serveAsset(asset))
+	}
+	for path, render := range map[string]renderer{
+		"/":                   html(s.overviewPage),
+		"/instances/*":        html(s.instancePage),
+		"/fragments/:panel":   html(s.fragment),
+		"/charts/:file":       s.chartFile,
+		"/api/v1/instances":   asJSON(instancesJSON),
+		"/api/v1/history":     asJSON(s.historyJSON),
+		"/api/v1/diagnostics": asJSON(s.diagnosticsJSON),
+		"/api/v1/raw":         rawReply,
+	} {
+		get(path, s.perSnapshot(render), config.Access.guard)
+	}
+	return e
+}
+
+func serveAsset(asset assets.Asset) echo.HandlerFunc {
+	doc := newDocument(asset.ContentType, asset.Body)
+	return func(c echo.Context) error {
+		c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=31536000, immutable")
+		return doc.send(c, http.StatusOK)
+	}
+}

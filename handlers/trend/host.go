@@ -1,0 +1,160 @@
+package trend
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"servescope/collector/fleet"
+	"servescope/views/chart"
+)
+
+var (
+	percentAxis  = chart.Axis{Unit: "%", Max: 100}
+	requestsAxis = chart.Axis{Unit: "requests", Whole: true}
+)
+
+var (
+	cpu = Spec{
+		Name: "cpu", title: "CPU average", axis: percentAxis, explain: explainResources,
+		lines: []lineReader{line("CPU", fleet.CPUPercent)},
+	}
+	memory = Spec{
+		Name: "memory", title: "Memory used", axis: percentAxis, explain: explainResources,
+		lines: []lineReader{line("Memory", fleet.MemoryPercent)},
+	}
+	gpu = Spec{
+		Name: "gpu", title: "GPU average", axis: percentAxis, explain: explainGPUs,
+		lines: []lineReader{meanAndParts(line("Mean", fleet.GPUPercent), fleet.EachGPUPercent)},
+	}
+	gpuMemory = Spec{
+		Name: "gpu_memory", title: "GPU memory used", axis: percentAxis, explain: onlyPerInstance(explainGPUs),
+		lines: []lineReader{line("GPU memory", fleet.GPUMemoryPercent)},
+	}
+	gpuTemperature = Spec{
+		Name: "gpu_temperature", title: "GPU temperature", axis: chart.Axis{Unit: "°C", Max: 100}, explain: onlyPerInstance(explainGPUs),
+		lines: []lineReader{parts(fleet.EachGPUCelsius, chart.Normal)},
+	}
+	network = Spec{
+		Name: "network", title: "Network", axis: chart.Axis{Unit: "Mbps"}, explain: explainResources,
+		lines: []lineReader{
+			line("RX", fleet.NetworkRx), line("TX", fleet.NetworkTx),
+			line("RDMA RX", fleet.RDMARx), line("RDMA TX", fleet.RDMATx),
+		},
+	}
+	liveness = Spec{
+		Name: "liveness", title: "Alive and stale", axis: chart.Axis{Unit: "count", Whole: true}, explain: explainLiveness,
+		lines: []lineReader{line("Alive", fleet.AliveInstances), line("Stale", fleet.StaleInstances)},
+	}
+	load = Spec{
+		Name: "load", title: "Load", axis: requestsAxis, explain: explainLoad,
+		lines: []lineReader{line("In flight", fleet.InflightRequests), line("Pending prefill", fleet.PendingPrefills)},
+	}
+
+	hostCharts = []Spec{cpu, memory, gpu, gpuMemory, gpuTemperature, network, liveness, load}
+)
+
+// ForOverview returns the overview's charts.
+func ForOverview(Subject) []Spec { return []Spec{cpu, memory, gpu, network, liveness, load} }
+
+// ForInstance returns an Instance's router and host charts, without those that cannot apply to it.
+func ForInstance(s Subject) []Spec {
+	specs := []Spec{gpu, cpu, memory, network}
+	if len(s.Instance.Machine.GPUs.Devices) > 0 {
+		specs = slices.Insert(specs, 1, gpuTemperature, gpuMemory)
+	}
+	if s.Instance.Origin == fleet.FromProxy {
+		specs = slices.Concat([]Spec{load}, specs, []Spec{liveness})
+	}
+	return specs
+}
+
+func explainLiveness(s Subject) (note string, empty []string) {
+	if s.Instance != nil {
+		return "1 while alive", nil
+	}
+	if s.Summary.Alive == 0 && slices.ContainsFunc(s.ObservedProxies(), func(p *fleet.Proxy) bool { return !p.Health.Up() }) {
+		return "", []string{"No data: the Proxy is not answering."}
+	}
+	return "", nil
+}
+
+// noneAlive explains an empty chart of the fleet whatever its metric, or returns nil.
+func noneAlive(s Subject) []string {
+	if _, unreachable := explainLiveness(s); unreachable != nil || s.Instance != nil || s.Summary.Alive > 0 {
+		return unreachable
+	}
+	return []string{"No data: no Instance is alive."}
+}
+
+func explainResources(s Subject) (note string, empty []string) {
+	switch in := s.Instance; {
+	case noneAlive(s) != nil:
+		return "", noneAlive(s)
+	case in == nil && s.Summary.Reporting == 0:
+		return "", []string{"No resource reports. Run a resource agent on each host."}
+	case in == nil:
+		return partial(s.Summary.Reporting, s.Summary.Alive), nil
+	case !in.Report.Exists():
+		return "", []string{"No resource report. Run a resource agent on its host."}
+	case !in.Reporting():
+		return "", []string{"No recent resource report. A longer range may show earlier ones."}
+	}
+	return "", nil
+}
+
+func explainGPUs(s Subject) (note string, empty []string) {
+	if _, empty = explainResources(s); empty != nil {
+		return "", empty
+	}
+	instances := s.Instances
+	if s.Instance != nil {
+		instances = []*fleet.Instance{s.Instance}
+	}
+	var alive, reporting int
+	var why string
+	for _, in := range instances {
+		if in.State == fleet.Alive {
+			alive++
+		}
+		if in.Reporting() && in.Report.GPUPct.IsKnown() {
+			reporting++
+		} else if in.Reporting() {
+			why = cmp.Or(why, in.Machine.GPUs.Why)
+		}
+	}
+	if reporting == 0 {
+		return "", []string{"No GPU readings: " + cmp.Or(why, "no GPU reports its utilisation") + "."}
+	}
+	return partial(reporting, alive), nil
+}
+
+func explainLoad(s Subject) (note string, empty []string) {
+	proxies := s.ObservedProxies()
+	switch {
+	case len(proxies) == 0:
+		return "", []string{"Load is counted by a Proxy. Add one with --proxy."}
+	case !slices.ContainsFunc(proxies, func(p *fleet.Proxy) bool { return !p.Older }):
+		return "", []string{"This older Proxy build does not count load. Upgrade CacheRoute to see it."}
+	case s.Instance != nil:
+		return "", nil
+	}
+	return partial(s.Summary.Inflight.Reporting, s.Summary.Inflight.Of), noneAlive(s)
+}
+
+func onlyPerInstance(explain func(Subject) (string, []string)) func(Subject) (string, []string) {
+	return func(s Subject) (string, []string) {
+		if s.Instance == nil {
+			return "", []string{"This is kept for each Instance, not for the fleet. Name one with instance=."}
+		}
+		return explain(s)
+	}
+}
+
+// partial words the coverage of a total, and is empty for a complete one.
+func partial(reporting, of int) string {
+	if reporting == of {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d reporting", reporting, of)
+}

@@ -1,0 +1,119 @@
+package views
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/a-h/templ"
+
+	"servescope/collector/fleet"
+)
+
+// InstanceList is one page of the Instances that a Query selects.
+type InstanceList struct {
+	Query     fleet.Query
+	Instances []*fleet.Instance
+	// Total counts the matches on all pages. Page counts from 1.
+	Total, Page, PageSize int
+	AsTable               bool
+}
+
+func (l InstanceList) position() string {
+	first := (l.Page-1)*l.PageSize + 1
+	return fmt.Sprintf("%s–%s of %s", whole(first), whole(first+len(l.Instances)-1), whole(l.Total))
+}
+
+func (l InstanceList) hasNext() bool { return l.Page*l.PageSize < l.Total }
+
+func (l InstanceList) pageURL(v View, step int) templ.SafeURL {
+	return v.overviewURL("page", strconv.Itoa(l.Page+step)) + "#instances"
+}
+
+// sortURL sorts by a column, or turns the order round if it is sorted by that already.
+func (l InstanceList) sortURL(v View, by fleet.Sort) templ.SafeURL {
+	order := ""
+	if l.sortedBy(by) && !l.Query.Reverse {
+		order = "reverse"
+	}
+	return v.filterURL("sort", string(by), "order", order)
+}
+
+func (l InstanceList) sortedBy(by fleet.Sort) bool { return cmp.Or(l.Query.Sort, fleet.ByTrouble) == by }
+
+// direction is the aria-sort of a column. Only ids start with the least.
+func (l InstanceList) direction(by fleet.Sort) string {
+	switch {
+	case !l.sortedBy(by):
+		return "none"
+	case l.Query.Reverse == (by == fleet.ByID):
+		return "descending"
+	}
+	return "ascending"
+}
+
+var sortTitles = map[fleet.Sort]string{
+	fleet.ByTrouble:  "trouble first",
+	fleet.ByLoad:     "load",
+	fleet.ByBacklog:  "backlog",
+	fleet.ByState:    "state",
+	fleet.ByLastSeen: "last seen",
+	fleet.ByCPU:      "CPU",
+	fleet.ByMemory:   "memory",
+	fleet.ByGPU:      "GPU",
+	fleet.ByReport:   "report age",
+	fleet.ByID:       "id",
+}
+
+// toggled returns the value that switches an on/off parameter over.
+func toggled(on bool) string {
+	if on {
+		return ""
+	}
+	return "1"
+}
+
+func (v View) lastSeen(in *fleet.Instance) Figure { return ago(in.AgeAt(in.Liveness.AgeS, v.At)) }
+
+func (v View) reportAge(in *fleet.Instance) fleet.Reading { return in.AgeAt(in.Report.AgeS, v.At) }
+
+// freshness words the age of the resource report, with a word for one that is late or old.
+func (v View) freshness(in *fleet.Instance) string {
+	switch age := v.reportAge(in); {
+	case !in.Report.Exists():
+		return "no resource report"
+	case age.AtLeast(fleet.ReportOldS):
+		return "old report, " + ago(age).Text
+	case age.AtLeast(fleet.ReportLateS + 1):
+		return "late report, " + ago(age).Text
+	default:
+		return "report " + ago(age).Text
+	}
+}
+
+// location says where an Instance runs.
+func (v View) location(in *fleet.Instance) string {
+	if in.Origin == fleet.FromHost {
+		return "this machine"
+	}
+	if proxy := v.Proxy(in.Proxy); proxy != nil && len(v.ObservedProxies()) > 1 {
+		return in.Address() + " via " + proxy.Title()
+	}
+	return in.Address()
+}
+
+// look is the class that marks an Instance's card or row.
+func look(in *fleet.Instance) string {
+	if in.State != fleet.Alive {
+		return in.Worst().Severity.String() + " dated"
+	}
+	return in.Worst().Severity.String()
+}
+
+// gpuGauge falls back to the heartbeat's figure, and says so, since that one never expires.
+func gpuGauge(in *fleet.Instance) (label string, pct fleet.Reading) {
+	if !in.Report.GPUPct.IsKnown() && in.Load.HeartbeatGPUPct.IsKnown() {
+		return "GPU (heartbeat)", in.Load.HeartbeatGPUPct
+	}
+	return "GPU", in.Report.GPUPct
+}

@@ -1,0 +1,204 @@
+package views
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// tile is one headline figure.
+type tile struct {
+	label, value, detail string
+	// shape is a status class, or empty for a plain figure.
+	shape string
+}
+
+func (v View) tiles() []tile {
+	tiles := []tile{v.instancesTile(), v.proxiesTile()}
+	if len(v.Proxies) > 0 || !v.Scheduler.Absent() {
+		tiles = append(tiles, v.schedulerTile(), v.kdnsTile(), v.queuedTile())
+	}
+	return append(tiles, v.reportsTile(), v.ageTile())
+}
+
+func (v View) instancesTile() tile {
+	c := v.Summary.Counts
+	t := tile{label: "Instances", value: fmt.Sprintf("%s / %s alive", whole(c.Alive), whole(c.Listed()))}
+	details := []string{whole(c.Stale) + " stale"}
+	if c.Unknown > 0 {
+		details = append(details, whole(c.Unknown)+" unknown")
+	}
+	if c.Gone > 0 {
+		details = append(details, whole(c.Gone)+" gone")
+	}
+	t.detail = strings.Join(details, " · ")
+
+	blind := slices.ContainsFunc(v.ObservedProxies(), func(p *fleet.Proxy) bool { return !p.Health.Up() })
+	switch {
+	case c.Alive+c.Stale == 0 && (blind || c.Unknown > 0):
+		t.value, t.shape, t.detail = "unknown", "unknown", "none read yet"
+		if c.Unknown > 0 {
+			t.detail = whole(c.Unknown) + " at the last read"
+		}
+	case c.Listed() == 0:
+		t.value, t.shape = "none registered", "unknown"
+	case c.Alive == 0:
+		t.shape = "critical"
+	}
+	return t
+}
+
+func (v View) proxiesTile() tile {
+	observed := v.ObservedProxies()
+	if len(observed) == 0 {
+		return tile{label: "Proxy", value: "none", detail: "add one with --proxy"}
+	}
+	up := len(slices.DeleteFunc(slices.Clone(observed), func(p *fleet.Proxy) bool { return !p.Health.Up() }))
+	if len(observed) == 1 {
+		shape, word := health(observed[0].Health)
+		return tile{label: "Proxy", value: word, shape: shape, detail: observed[0].Title()}
+	}
+	t := tile{label: "Proxies", value: fmt.Sprintf("%d / %d up", up, len(observed)), shape: "alive", detail: "all answering"}
+	if up < len(observed) {
+		t.shape, t.detail = "critical", fmt.Sprintf("%d not answering", len(observed)-up)
+	}
+	return t
+}
+
+func health(h fleet.Health) (shape, word string) {
+	switch {
+	case h.Up():
+		return "alive", "up"
+	case h.Down():
+		return "critical", "down"
+	}
+	return "unknown", "connecting"
+}
+
+func (v View) schedulerTile() tile {
+	t := tile{label: "Scheduler", value: "unavailable", shape: "unknown"}
+	observed := v.ObservedProxies()
+	switch {
+	case v.Scheduler.Absent():
+		t.detail = "add it with --scheduler"
+	case !v.Scheduler.Health.Up():
+		t.shape, _ = health(v.Scheduler.Health)
+		t.detail = "last read " + v.since(v.Scheduler.Health.ReadAt).Text
+	default:
+		registered := slices.DeleteFunc(slices.Clone(observed), func(p *fleet.Proxy) bool {
+			return p.Registration == nil || p.Registration.State != fleet.Alive
+		})
+		t.value, t.shape, t.detail = "up", "alive", "lists "+plural(len(v.Scheduler.Proxies), "Proxy", "Proxies")
+		if len(observed) == 1 {
+			t.shape, t.value = v.registration(observed[0])
+		} else if len(observed) > 1 {
+			t.value = fmt.Sprintf("%d / %d registered", len(registered), len(observed))
+			if len(registered) < len(observed) {
+				t.shape = "warning"
+			}
+		}
+	}
+	return t
+}
+
+// registration words how the Scheduler sees a Proxy.
+func (v View) registration(p *fleet.Proxy) (shape, word string) {
+	switch {
+	case !v.Scheduler.Health.Up():
+		return "unknown", "unknown"
+	case p.Registration == nil && p.ID == "":
+		return "unknown", "Proxy id unknown"
+	case p.Registration == nil:
+		return "warning", "not registered"
+	case p.Registration.State == fleet.Alive:
+		return "alive", "registered"
+	}
+	return string(p.Registration.State), string(p.Registration.State)
+}
+
+func (v View) kdnsTile() tile {
+	var alive, links int
+	for _, kdn := range v.KDNs {
+		links += len(kdn.Links)
+		if kdn.State == fleet.Alive {
+			alive++
+		}
+	}
+	t := tile{label: "KDNs", value: fmt.Sprintf("%d / %d alive", alive, len(v.KDNs)), detail: plural(links, "link", "links")}
+	switch {
+	case len(v.KDNs) == 0 && v.Scheduler.Health.Up():
+		t.value = "none"
+	case len(v.KDNs) == 0:
+		t.value, t.detail = dash, "none known"
+	case !v.Scheduler.Health.Up():
+		t.value = fmt.Sprintf("%d known", len(v.KDNs))
+	}
+	return t
+}
+
+func (v View) queuedTile() tile {
+	waiting, inflight := v.Summary.PendingPrefill, v.Summary.Inflight
+	t := tile{label: "Queued work", value: count(waiting.Sum()).Short(), detail: "no load figures"}
+	if waiting.Reporting > 0 {
+		t.value += " waiting"
+	}
+	if inflight.Reporting > 0 {
+		t.detail = count(inflight.Sum()).Text + " in flight"
+	} else if slices.ContainsFunc(v.Proxies, func(p *fleet.Proxy) bool { return p.Older }) {
+		t.detail = "needs a newer Proxy"
+	}
+	if partial := coverage(inflight.Reporting, inflight.Of); partial != "" && inflight.Reporting > 0 {
+		t.detail += " · " + partial
+	}
+	return t
+}
+
+func (v View) reportsTile() tile {
+	s := v.Summary
+	if s.Alive == 0 {
+		return tile{label: "Resource reports", value: dash, detail: "no Instance known alive"}
+	}
+	return tile{
+		label:  "Resource reports",
+		value:  fmt.Sprintf("%s / %s", whole(s.Reporting), whole(s.Alive)),
+		detail: "from " + plural(s.Hosts, "host", "hosts"),
+	}
+}
+
+// ageTile shows the oldest read, since that is how far behind the page may be.
+func (v View) ageTile() tile {
+	t := tile{label: "Data age", value: dash, detail: "nothing read yet"}
+	var oldest, oldestList time.Time
+	older := func(t *time.Time, other time.Time) {
+		if !other.IsZero() && (t.IsZero() || other.Before(*t)) {
+			*t = other
+		}
+	}
+	for _, proxy := range v.ObservedProxies() {
+		older(&oldest, proxy.Health.ReadAt)
+		older(&oldestList, proxy.ListReadAt)
+	}
+	for _, in := range v.Instances {
+		if in.State != fleet.Gone {
+			older(&oldest, in.Liveness.ReadAt)
+		}
+	}
+	if !oldest.IsZero() {
+		t.value, t.detail = fleet.Span(v.At.Sub(oldest).Seconds()), "at "+oldest.In(v.Zone).Format(time.TimeOnly)
+	}
+	if !oldestList.IsZero() {
+		t.detail = "devices " + fleet.Span(v.At.Sub(oldestList).Seconds())
+	}
+	return t
+}
+
+// outage words what a source's failure means for the page.
+func (v View) outage(h fleet.Health) string {
+	if h.ReadAt.IsZero() {
+		return h.Error + "."
+	}
+	return fmt.Sprintf("%s. Showing its data from %s.", h.Error, v.since(h.ReadAt).Text)
+}

@@ -1,0 +1,195 @@
+// Package topology lays out the fleet as a tree: the Scheduler and the KDNs on top, a block for each
+// Proxy below, and its Instances in columns under it. Positions follow from ids alone, so they hold
+// still between polls.
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"servescope/collector/fleet"
+)
+
+// Kind is what a Node stands for.
+type Kind string
+
+// The kinds of Node.
+const (
+	Scheduler Kind = "scheduler"
+	Proxy     Kind = "proxy"
+	// Direct heads the Instances that servescope reads without a Proxy.
+	Direct   Kind = "direct"
+	KDN      Kind = "kdn"
+	Instance Kind = "instance"
+	// Group stands for several Instances.
+	Group Kind = "group"
+)
+
+// Node is one box.
+type Node struct {
+	Kind Kind
+	// Key is an Instance's Key. Other nodes have only its Proxy, or only its ID.
+	Key fleet.Key
+	// Name is whole, and Label as much of it as fits.
+	Name, Label string
+	// Detail is a head's second line, or the word at the end of an Instance.
+	Detail string
+	// Shape is a State or a Severity.
+	Shape string
+	// State and Troubled are the filter that lists a Group's members.
+	State    fleet.State
+	Troubled bool
+
+	X, Y, Width, Height int
+}
+
+// Edge joins two nodes.
+type Edge struct {
+	From, To *Node
+	Path     string
+	Title    string
+	// Link marks a path to a KDN, as opposed to a registration.
+	Link bool
+}
+
+// Graph is the drawing.
+type Graph struct {
+	Width, Height int
+	Nodes         []*Node
+	Edges         []Edge
+	// Grouped says that some Instances have no node of their own.
+	Grouped bool
+}
+
+const (
+	// Past maxInstanceNodes the Instances are grouped, and at most maxTroubledNodes stay apart.
+	maxInstanceNodes = 40
+	maxTroubledNodes = 24
+	maxKDNNodes      = 6
+	maxUnobserved    = 6
+)
+
+// block is a head and the nodes under it.
+type block struct {
+	head    *Node
+	members []*Node
+}
+
+// Build draws the Snapshot.
+func Build(s *fleet.Snapshot) Graph {
+	g := Graph{Grouped: len(s.Instances) > maxInstanceNodes}
+	members := memberNodes(s, g.Grouped)
+
+	var blocks []block
+	unobserved := 0
+	for _, proxy := range s.Proxies {
+		if !proxy.Observed {
+			unobserved++
+		}
+		if proxy.Observed || unobserved <= maxUnobserved {
+			blocks = append(blocks, block{proxyNode(proxy), members[proxy.Name]})
+		}
+	}
+	if hidden := unobserved - maxUnobserved; hidden > 0 {
+		blocks = append(blocks, block{head: &Node{Kind: Proxy, Name: fmt.Sprintf("%d more", hidden), Detail: "Proxies, not observed", Shape: string(fleet.Unknown)}})
+	}
+	var top []*Node
+	if len(blocks) > 0 || !s.Scheduler.Absent() {
+		top = append([]*Node{schedulerNode(s.Scheduler)}, kdnNodes(s.KDNs)...)
+	}
+	if direct := members[""]; len(direct) > 0 {
+		blocks = append(blocks, block{&Node{Kind: Direct, Name: "Read directly", Detail: "no Proxy", Shape: "none"}, direct})
+	}
+
+	g.place(top, blocks)
+	g.connect(s, top, blocks)
+	for _, node := range g.Nodes {
+		node.fitLabel()
+	}
+	return g
+}
+
+// memberNodes returns the nodes under each Proxy: single Instances by id, then groups.
+func memberNodes(s *fleet.Snapshot, grouped bool) map[string][]*Node {
+	single, rest := s.Instances, []*fleet.Instance(nil)
+	if grouped {
+		apart := min(len(s.Troubled()), maxTroubledNodes)
+		single, rest = s.Instances[:apart], s.Instances[apart:]
+	}
+	members := map[string][]*Node{}
+	for _, in := range slices.SortedFunc(slices.Values(single), func(a, b *fleet.Instance) int { return a.Compare(b.Key) }) {
+		members[in.Proxy] = append(members[in.Proxy], instanceNode(in))
+	}
+
+	sizes := map[Node]int{}
+	for _, in := range rest {
+		group := Node{Kind: Group, Key: fleet.Key{Proxy: in.Proxy, ID: string(in.State)}, State: in.State, Shape: string(in.State)}
+		if in.Troubled() {
+			group.Key.ID, group.State, group.Troubled, group.Shape = "more in trouble", "", true, fleet.Warning.String()
+		}
+		sizes[group]++
+	}
+	var groups []*Node
+	for group, size := range sizes {
+		group.Name = fmt.Sprintf("%d %s", size, group.Key.ID)
+		groups = append(groups, &group)
+	}
+	slices.SortFunc(groups, func(a, b *Node) int { return a.Key.Compare(b.Key) })
+	for _, group := range groups {
+		members[group.Key.Proxy] = append(members[group.Key.Proxy], group)
+	}
+	return members
+}
+
+func instanceNode(in *fleet.Instance) *Node {
+	node := &Node{Kind: Instance, Key: in.Key, Name: in.ID, Shape: string(in.State)}
+	if in.State != fleet.Alive {
+		node.Detail = string(in.State)
+	} else if in.Troubled() {
+		node.Shape, node.Detail = in.Worst().Severity.String(), in.Worst().Label
+	}
+	return node
+}
+
+func proxyNode(p *fleet.Proxy) *Node {
+	node := &Node{Kind: Proxy, Key: fleet.Key{Proxy: p.Name}, Name: p.Title(), Detail: "observed Proxy", Shape: string(fleet.Alive)}
+	switch {
+	case !p.Observed:
+		node.Shape, node.Detail = string(p.Registration.State), "Proxy, not observed"
+		if p.Registration.State == fleet.Stale {
+			node.Detail = "stale Proxy, not observed"
+		}
+	case p.Health.Down():
+		node.Shape, node.Detail = fleet.Critical.String(), "observed Proxy, down"
+	case !p.Health.Up():
+		node.Shape = string(fleet.Unknown)
+	}
+	return node
+}
+
+func schedulerNode(s fleet.Scheduler) *Node {
+	node := &Node{Kind: Scheduler, Name: "Scheduler", Detail: "unavailable", Shape: string(fleet.Unknown)}
+	if s.Health.Up() {
+		node.Shape, node.Detail = string(fleet.Alive), "up"
+	} else if !s.Absent() && s.Health.Down() {
+		node.Shape = fleet.Critical.String()
+	}
+	return node
+}
+
+// kdnNodes draws the KDNs that are not alive, and as many others as fit.
+func kdnNodes(kdns []fleet.KDN) []*Node {
+	shown := kdns
+	if len(kdns) > maxKDNNodes {
+		shown = slices.SortedStableFunc(slices.Values(kdns), func(a, b fleet.KDN) int { return cmp.Compare(b.State, a.State) })[:maxKDNNodes-1]
+	}
+	var nodes []*Node
+	for _, kdn := range shown {
+		nodes = append(nodes, &Node{Kind: KDN, Key: fleet.Key{ID: kdn.ID}, Name: kdn.ID, Detail: "KDN, " + string(kdn.State), Shape: string(kdn.State)})
+	}
+	if hidden := len(kdns) - len(shown); hidden > 0 {
+		nodes = append(nodes, &Node{Kind: KDN, Name: fmt.Sprintf("%d more", hidden), Detail: "KDNs", Shape: "none"})
+	}
+	return nodes
+}

@@ -1,0 +1,134 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+
+	"servescope/collector/fleet"
+	"servescope/views/chart"
+)
+
+// Sizes in pixels. A column holds a trunk line and the nodes that hang from it.
+const (
+	columnWidth  = 196
+	gutter       = 14
+	trunkInset   = 8
+	memberInset  = 18
+	headHeight   = 38
+	memberHeight = 22
+	memberPitch  = 26
+	topPitch     = 48
+	bandGap      = 38
+	busDrop      = 10
+
+	// LabelInset leaves room for a node's shape, and Padding ends its text.
+	LabelInset = 22
+	Padding    = 7
+
+	rowsPerColumn = 8
+	maxColumns    = 4
+)
+
+func (g *Graph) place(top []*Node, blocks []block) {
+	columns := 0
+	for _, b := range blocks {
+		columns += b.columns()
+	}
+	columns = min(max(columns, min(len(top), 3), 1), maxColumns)
+	g.Width = columns*columnWidth + gutter
+
+	// KDNs wrap to the right of the Scheduler, which leaves its way down free.
+	for i, node := range top {
+		column, row := 0, 0
+		if i > 0 {
+			column, row = 1+(i-1)%(columns-1), (i-1)/(columns-1)
+		}
+		g.put(node, gutter+column*columnWidth, 1+row*topPitch, columnWidth-gutter, headHeight)
+	}
+
+	column, y := columns, 0
+	for _, b := range blocks {
+		if column+b.columns() > columns {
+			column, y = 0, 1
+			if len(g.Nodes) > 0 {
+				y = g.Height + bandGap
+			}
+		}
+		x := gutter + column*columnWidth
+		g.put(b.head, x, y, columnWidth-gutter, headHeight)
+		rows := (len(b.members) + b.columns() - 1) / b.columns()
+		for i, member := range b.members {
+			g.put(member, x+i/rows*columnWidth+memberInset, y+headHeight+2*busDrop+i%rows*memberPitch, columnWidth-gutter-memberInset, memberHeight)
+		}
+		column += b.columns()
+	}
+}
+
+func (b block) columns() int {
+	return min(max(1, (len(b.members)+rowsPerColumn-1)/rowsPerColumn), maxColumns)
+}
+
+func (g *Graph) put(node *Node, x, y, width, height int) {
+	node.X, node.Y, node.Width, node.Height = x, y, width, height
+	g.Nodes = append(g.Nodes, node)
+	g.Height = max(g.Height, y+height+1)
+}
+
+func (g *Graph) connect(s *fleet.Snapshot, top []*Node, blocks []block) {
+	for _, b := range blocks {
+		for _, member := range b.members {
+			g.Edges = append(g.Edges, Edge{From: b.head, To: member, Path: fmt.Sprintf("M%d %dv%dH%dV%dH%d",
+				b.head.X+trunkInset, b.head.Y+headHeight, busDrop, member.X-memberInset+trunkInset, member.Y+memberHeight/2, member.X)})
+		}
+		proxy := s.Proxy(b.head.Key.Proxy)
+		if proxy == nil {
+			continue
+		}
+		// A Proxy that a working Scheduler does not list gets no line to it.
+		if proxy.Registration != nil || !s.Scheduler.Health.Up() {
+			g.Edges = append(g.Edges, Edge{From: top[0], To: b.head, Path: registrationPath(top[0], b.head, b.head.Y == blocks[0].head.Y)})
+		}
+		for _, kdn := range s.KDNs {
+			node := slices.IndexFunc(top, func(n *Node) bool { return n.Kind == KDN && n.Key.ID == kdn.ID })
+			link := slices.IndexFunc(kdn.Links, func(l fleet.KDNLink) bool { return l.Proxy == proxy.Name })
+			if node >= 0 && link >= 0 {
+				g.Edges = append(g.Edges, linkEdge(b.head, top[node], kdn.Links[link]))
+			}
+		}
+	}
+}
+
+// registrationPath reaches lower bands along the left margin, clear of the nodes between.
+func registrationPath(scheduler, proxy *Node, firstBand bool) string {
+	if firstBand {
+		return fmt.Sprintf("M%d %dV%dH%dV%d", scheduler.X+trunkInset, scheduler.Y+headHeight, proxy.Y-busDrop, proxy.X+trunkInset, proxy.Y)
+	}
+	return fmt.Sprintf("M%d %dH%dV%dH%dV%d", scheduler.X, scheduler.Y+headHeight/2, gutter/3, proxy.Y-busDrop, proxy.X+trunkInset, proxy.Y)
+}
+
+func linkEdge(proxy, kdn *Node, link fleet.KDNLink) Edge {
+	edge := Edge{From: proxy, To: kdn, Link: true, Title: "Link to " + kdn.Name}
+	if latency, ok := link.LatencyMs.Get(); ok {
+		edge.Title += fmt.Sprintf(": %.2f ms", latency)
+	}
+	fromX, toX, toY := proxy.X+proxy.Width*2/3, kdn.X+kdn.Width/2, kdn.Y+headHeight
+	edge.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", fromX, proxy.Y, fromX, proxy.Y-bandGap*2/3, toX, toY+bandGap/2, toX, toY)
+	return edge
+}
+
+// IsHead reports whether the node has two lines.
+func (n *Node) IsHead() bool { return n.Height == headHeight }
+
+// fitLabel shortens a name in the middle, since ids tend to differ at their end.
+func (n *Node) fitLabel() {
+	room := n.Width - LabelInset - Padding
+	if !n.IsHead() && n.Detail != "" {
+		room -= chart.TextWidth(n.Detail)
+	}
+	const mostThatCanFit = 48
+	name := []rune(n.Name)
+	n.Label = n.Name
+	for keep := min(len(name)-1, mostThatCanFit); keep > 1 && chart.TextWidth(n.Label) > room; keep-- {
+		n.Label = string(name[:keep/2]) + "…" + string(name[len(name)-(keep+1)/2:])
+	}
+}

@@ -1,0 +1,119 @@
+// Package views renders the pages. Each polled panel is one component, called by both its page
+// and its fragment route. Components do no I/O.
+package views
+
+import (
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/a-h/templ"
+
+	"servescope/collector/fleet"
+)
+
+// View is what every component needs to know about one request.
+type View struct {
+	*fleet.Snapshot
+	// Params are the URL's parameters, which hold all of a page's state.
+	Params url.Values
+	Zone   *time.Location
+	// Base is the prefix of every URL.
+	Base string
+	// Demo marks simulated data.
+	Demo bool
+}
+
+// The parameters that links carry along.
+var (
+	listParams   = []string{"q", "state", "proxy", "resources", "trouble", "sort", "order", "view", "limit", "page"}
+	rangeParams  = []string{"range", "since"}
+	viewerParams = []string{"theme", "tz"}
+)
+
+// URL returns the address of a path. Pairs are parameter names and values; empty values are left out.
+func (v View) URL(path string, pairs ...string) templ.SafeURL { return v.link(path, nil, pairs) }
+
+// link is where every URL is built. It keeps some of the current parameters and applies pairs.
+func (v View) link(path string, keep, pairs []string) templ.SafeURL {
+	params := v.kept(keep)
+	for pair := range slices.Chunk(pairs, 2) {
+		params.Set(pair[0], pair[1])
+	}
+	maps.DeleteFunc(params, func(_ string, values []string) bool { return values[0] == "" })
+	if len(params) > 0 {
+		path += "?" + params.Encode()
+	}
+	return templ.SafeURL(v.Base + path)
+}
+
+func (v View) kept(names []string) url.Values {
+	params := url.Values{}
+	for _, name := range names {
+		if value := v.Params.Get(name); value != "" {
+			params.Set(name, value)
+		}
+	}
+	return params
+}
+
+// pageURL leads to another page, keeping the time range and the viewer's settings.
+func (v View) pageURL(path string, pairs ...string) templ.SafeURL {
+	return v.link(path, slices.Concat(rangeParams, viewerParams), pairs)
+}
+
+// overviewURL is the overview as it is now, with some parameters changed.
+func (v View) overviewURL(pairs ...string) templ.SafeURL {
+	return v.link("/", slices.Concat(listParams, rangeParams, viewerParams), pairs)
+}
+
+// filterURL changes which Instances are listed, and so starts again at the first page.
+func (v View) filterURL(pairs ...string) templ.SafeURL {
+	return v.overviewURL(append(pairs, "page", "")...)
+}
+
+// instanceURL leads to an Instance's page. Its back parameter holds the list's filters.
+func (v View) instanceURL(key fleet.Key, pairs ...string) templ.SafeURL {
+	pairs = append([]string{"back", v.backParams().Encode()}, pairs...)
+	if len(v.WithID(key.ID)) != 1 {
+		pairs = append(pairs, "proxy", key.Proxy)
+	}
+	// Browsers resolve dot segments even when they are percent-encoded.
+	if key.ID == "." || key.ID == ".." {
+		return v.pageURL("/instances/", append(pairs, "id", key.ID)...)
+	}
+	return v.pageURL("/instances/"+strings.ReplaceAll(url.QueryEscape(key.ID), "+", "%20"), pairs...)
+}
+
+// backParams returns the list's filters: the current ones, or on an Instance's page those it came with.
+func (v View) backParams() url.Values {
+	if v.Params.Has("id") {
+		v.Params, _ = url.ParseQuery(v.Params.Get("back")) // a damaged one still gives its readable part
+	}
+	return v.kept(listParams)
+}
+
+func (v View) backURL() templ.SafeURL {
+	params := v.backParams()
+	var pairs []string
+	for name := range params {
+		pairs = append(pairs, name, params.Get(name))
+	}
+	if len(pairs) == 0 {
+		return v.pageURL("/")
+	}
+	return v.pageURL("/", pairs...) + "#instances"
+}
+
+// domID names an element so that a poll can tell it from its siblings, whatever the text holds.
+func domID(kind string, parts ...string) string {
+	hash := fnv.New64a()
+	fmt.Fprintf(hash, "%q", parts)
+	return fmt.Sprintf("%s-%x", kind, hash.Sum64()>>16)
+}
+
+func keyID(kind string, key fleet.Key) string { return domID(kind, key.Proxy, key.ID) }
