@@ -25,7 +25,7 @@ func (s *server) panels() map[string]panel {
 	return map[string]panel{
 		"summary":   simple(views.Summary),
 		"findings":  simple(views.Findings),
-		"topology":  simple(func(v views.View) templ.Component { return views.Topology(v, topology.Build(v.Snapshot)) }),
+		"topology":  topologyPanel,
 		"trends":    s.trendsPanel,
 		"instances": instancesPanel,
 		"sources":   sourcesPanel,
@@ -64,4 +64,9 @@ func (s *server) trendsPanel(ctx context.Context, r *request) (templ.Component, 
 	trends, err := s.drawTrends(ctx, r, subject, trend.ForOverview(subject), smallChart)
 	trends.Title, trends.Path, trends.Storage = "Trends", "/", s.Storage
 	return views.TrendsPanel(r.View, trends), err
+}
+
+func topologyPanel(_ context.Context, r *request) (templ.Component, error) {
+	width, err := r.number("width", imageChart.width, minChartWidth, maxChartWidth)
+	return views.Topology(r.View, topology.Build(r.Snapshot, width)), err
 }

@@ -39,7 +39,9 @@ func (l InstanceList) sortURL(v View, by fleet.Sort) templ.SafeURL {
 	return v.filterURL("sort", string(by), "order", order)
 }
 
-func (l InstanceList) sortedBy(by fleet.Sort) bool { return cmp.Or(l.Query.Sort, fleet.ByTrouble) == by }
+func (l InstanceList) sortedBy(by fleet.Sort) bool {
+	return cmp.Or(l.Query.Sort, fleet.ByTrouble) == by
+}
 
 // direction is the aria-sort of a column. Only ids start with the least.
 func (l InstanceList) direction(by fleet.Sort) string {

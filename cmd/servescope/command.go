@@ -11,8 +11,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func newCommand() *cobra.Command {
-	settings := defaultSettings()
+func newCommand(settings *settings) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "servescope",
 		Short: "An operations console for LLM serving fleets",

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/pflag"
 
+	"servescope/collector/host"
 	"servescope/handlers"
 )
 
@@ -35,6 +36,7 @@ type settings struct {
 	scheduler string
 	// guessedProxy and guessedScheduler are tried when no source is given.
 	guessedProxy, guessedScheduler string
+	host                           host.Config
 
 	access handlers.Access
 }
@@ -72,11 +74,11 @@ func (s *settings) register(flags *pflag.FlagSet) {
 func (s *settings) hasSources() bool { return len(s.proxies) > 0 || s.scheduler != "" }
 
 func (s *settings) validate() error {
-	host, _, badListen := net.SplitHostPort(s.listen)
+	listenHost, _, badListen := net.SplitHostPort(s.listen)
 	switch {
 	case badListen != nil:
 		return fmt.Errorf("--listen must be host:port: %w", badListen)
-	case !handlers.IsLoopback(host) && s.access == handlers.Access{}:
+	case !handlers.IsLoopback(listenHost) && s.access == handlers.Access{}:
 		return fmt.Errorf("--listen %s is not a loopback address: add --token, or --no-auth to let anyone in", s.listen)
 	case s.access.Token != "" && s.access.Open:
 		return errors.New("--token and --no-auth contradict each other")

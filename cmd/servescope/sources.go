@@ -26,7 +26,7 @@ func connectSources(s *settings, config *collector.Config, cleanup *closers) err
 		proxies, scheduler = simulated.Proxies, simulated.Scheduler
 	}
 
-	config.Host, config.ShowHost = host.New(host.Config{}), guessing
+	config.Host, config.ShowHost = host.New(s.host), guessing
 	cleanup.add(config.Host.Close)
 	client := upstream.NewClient()
 	cleanup.add(func() error { client.Close(); return nil })

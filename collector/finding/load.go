@@ -97,9 +97,9 @@ func admission(e evidence) fleet.Finding {
 	found := fleet.Finding{Rule: "admission", Severity: fleet.Warning, Label: state, Summary: "Admission is " + state}
 	if used, ok := e.Machine.Memory.UsedPct().Get(); ok && state == "rejecting" {
 		found.Rank = 0.5
-		found.Summary += fmt.Sprintf(": host memory is %.0f %% full", used)
+		found.Summary += fmt.Sprintf(": memory at %.0f %%", used)
 	} else if cpu, ok := e.Machine.CPU.UsagePct.Get(); ok {
-		found.Summary += fmt.Sprintf(": CPU is at %.0f %%", cpu)
+		found.Summary += fmt.Sprintf(": CPU at %.0f %%", cpu)
 	}
 	if state == "rejecting" && e.Load.Inflight.AtLeast(1) {
 		found.Severity = fleet.Critical

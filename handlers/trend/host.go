@@ -48,7 +48,7 @@ var (
 	}
 	load = Spec{
 		Name: "load", title: "Load", axis: requestsAxis, explain: explainLoad,
-		lines: []lineReader{line("In flight", fleet.InflightRequests), line("Pending prefill", fleet.PendingPrefills)},
+		lines: []lineReader{line("In flight", fleet.InflightRequests), dashed(line("Pending prefill", fleet.PendingPrefills))},
 	}
 
 	hostCharts = []Spec{cpu, memory, gpu, gpuMemory, gpuTemperature, network, liveness, load}

@@ -169,3 +169,14 @@ func meanAndParts(mean lineReader, each fleet.Metric) lineReader {
 		return append(lines, thin...), nil
 	}
 }
+
+// dashed is for a line that often lies exactly on another, which would otherwise hide it.
+func dashed(read lineReader) lineReader {
+	return func(r reader) ([]chart.Line, error) {
+		lines, err := read(r)
+		for i := range lines {
+			lines[i].Weight = chart.Dashed
+		}
+		return lines, err
+	}
+}

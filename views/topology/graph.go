@@ -76,8 +76,8 @@ type block struct {
 	members []*Node
 }
 
-// Build draws the Snapshot.
-func Build(s *fleet.Snapshot) Graph {
+// Build draws the Snapshot for a viewport of about this many pixels.
+func Build(s *fleet.Snapshot, width int) Graph {
 	g := Graph{Grouped: len(s.Instances) > maxInstanceNodes}
 	members := memberNodes(s, g.Grouped)
 
@@ -102,7 +102,11 @@ func Build(s *fleet.Snapshot) Graph {
 		blocks = append(blocks, block{&Node{Kind: Direct, Name: "Read directly", Detail: "no Proxy", Shape: "none"}, direct})
 	}
 
-	g.place(top, blocks)
+	columns := wideColumns
+	if width < narrowBelow {
+		columns = narrowColumns
+	}
+	g.place(top, blocks, columns)
 	g.connect(s, top, blocks)
 	for _, node := range g.Nodes {
 		node.fitLabel()

@@ -26,13 +26,16 @@ const (
 	Padding    = 7
 
 	rowsPerColumn = 8
-	maxColumns    = 4
+	// The drawing is scaled to fit. Past these many columns its text would be too small to read.
+	narrowColumns, wideColumns = 2, 4
+	narrowBelow                = 450
 )
 
-func (g *Graph) place(top []*Node, blocks []block) {
+func (g *Graph) place(top []*Node, blocks []block, maxColumns int) {
+	span := func(b block) int { return min(max(1, (len(b.members)+rowsPerColumn-1)/rowsPerColumn), maxColumns) }
 	columns := 0
 	for _, b := range blocks {
-		columns += b.columns()
+		columns += span(b)
 	}
 	columns = min(max(columns, min(len(top), 3), 1), maxColumns)
 	g.Width = columns*columnWidth + gutter
@@ -48,7 +51,7 @@ func (g *Graph) place(top []*Node, blocks []block) {
 
 	column, y := columns, 0
 	for _, b := range blocks {
-		if column+b.columns() > columns {
+		if column+span(b) > columns {
 			column, y = 0, 1
 			if len(g.Nodes) > 0 {
 				y = g.Height + bandGap
@@ -56,16 +59,12 @@ func (g *Graph) place(top []*Node, blocks []block) {
 		}
 		x := gutter + column*columnWidth
 		g.put(b.head, x, y, columnWidth-gutter, headHeight)
-		rows := (len(b.members) + b.columns() - 1) / b.columns()
+		rows := (len(b.members) + span(b) - 1) / span(b)
 		for i, member := range b.members {
 			g.put(member, x+i/rows*columnWidth+memberInset, y+headHeight+2*busDrop+i%rows*memberPitch, columnWidth-gutter-memberInset, memberHeight)
 		}
-		column += b.columns()
+		column += span(b)
 	}
-}
-
-func (b block) columns() int {
-	return min(max(1, (len(b.members)+rowsPerColumn-1)/rowsPerColumn), maxColumns)
 }
 
 func (g *Graph) put(node *Node, x, y, width, height int) {
