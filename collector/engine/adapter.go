@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"servescope/collector/fleet"
+)
+
+// adapters are tried in order: a Dynamo worker's page is read as the engine that it wraps.
+var adapters = []*adapter{tensorRT, vllm, sglang, llamaCpp, dynamoFrontend, dynamoWorker, lmcacheServer}
+
+// An adapter is everything that is particular to one kind of engine.
+type adapter struct {
+	kind   fleet.Kind
+	prefix string
+	// serves is false for programs that have no KV pool of their own.
+	serves bool
+	rules  []rule
+	// switches say what makes the engine show a signal.
+	switches map[fleet.Signal]string
+	// offload has the signs, each above 0, that the engine keeps KV state in CPU memory. Only an
+	// engine that counts hits there as GPU hits has any.
+	offload []term
+
+	sought map[fleet.Signal]fleet.Sought
+}
+
+// define completes an adapter with the names that its rules look for.
+func define(a adapter) *adapter {
+	a.sought = map[fleet.Signal]fleet.Sought{}
+	for _, r := range a.rules {
+		for _, s := range r.signals {
+			a.sought[s] = fleet.Sought{Metrics: appendNames(a.sought[s].Metrics, r.metrics, nil), Switch: a.switches[s]}
+		}
+	}
+	return &a
+}
+
+// appendNames adds the names that are not in the list yet: all of them, or those in a frame.
+func appendNames(names []string, metrics []metric, in *frame) []string {
+	for _, m := range metrics {
+		if in != nil {
+			if _, present := in.families[m]; !present {
+				continue
+			}
+		}
+		if name := m.String(); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// switchedBy pairs each of some signals with the sentence that says how to turn it on.
+func switchedBy(sentences map[string][]fleet.Signal) map[fleet.Signal]string {
+	switches := map[fleet.Signal]string{}
+	for sentence, signals := range sentences {
+		for _, s := range signals {
+			switches[s] = sentence
+		}
+	}
+	return switches
+}
+
+// halves lists the signals of some ratios.
+func halves(ratios ...fleet.Ratio) []fleet.Signal {
+	var signals []fleet.Signal
+	for _, r := range ratios {
+		signals = append(signals, r.Part, r.Whole)
+	}
+	return signals
+}
+
+// recognise returns the adapter for a frame, or nil.
+func recognise(f *frame) *adapter {
+	for _, a := range adapters {
+		if f.has(a.prefix) {
+			return a
+		}
+	}
+	return nil
+}
+
+// report is a frame in the fleet's vocabulary.
+type report struct {
+	gauges    fleet.Gauges
+	perEngine [len(fleet.Gauges{})][]pooled
+	pools     []fleet.Pool
+	activity  fleet.Activity
+	found     [len(fleet.Target{}.Found)]string
+	offloads  bool
+}
+
+func (a *adapter) interpret(f *frame) *report {
+	r := &report{activity: fleet.Activity{Seconds: f.seconds}}
+	for _, rule := range a.rules {
+		if r.found[rule.signals[0]] != "" || !rule.apply(f, r) {
+			continue
+		}
+		names := strings.Join(appendNames(nil, rule.metrics, f), ", ")
+		for _, s := range rule.signals {
+			r.found[s] = names
+		}
+	}
+	if a.serves {
+		r.pools = r.engines()
+	}
+	r.offloads = slices.ContainsFunc(a.offload, func(sign term) bool {
+		amount, _ := sign.read(f).Get()
+		return amount > 0
+	})
+	return r
+}
+
+// engines lists the pools of whichever gauge tells the most of them apart. A gauge for the whole
+// endpoint says nothing about any one of several engines.
+func (r *report) engines() []fleet.Pool {
+	widest := []pooled{{}}
+	for _, s := range []fleet.Signal{fleet.Waiting, fleet.Running, fleet.KVCapacity, fleet.KVUsage} {
+		if len(r.perEngine[s]) >= len(widest) {
+			widest = r.perEngine[s]
+		}
+	}
+	pools := make([]fleet.Pool, len(widest))
+	for i, pool := range widest {
+		value := func(s fleet.Signal) fleet.Reading {
+			if len(widest) == 1 {
+				return r.gauges[s]
+			}
+			return valueFor(pool, r.perEngine[s])
+		}
+		pools[i] = fleet.Pool{
+			Name: cmp.Or(pool.rank, "0"), Rank: pool.rank, WorkerID: pool.worker,
+			KVUsage: value(fleet.KVUsage), KVCapacity: value(fleet.KVCapacity),
+			Running: value(fleet.Running), Waiting: value(fleet.Waiting),
+		}
+	}
+	return pools
+}
+
+// metrics lists the families that the adapter reads.
+func (a *adapter) metrics() []metric {
+	var all []metric
+	for _, r := range a.rules {
+		all = append(all, r.metrics...)
+	}
+	for _, sign := range a.offload {
+		all = append(all, sign.metrics...)
+	}
+	return all
+}

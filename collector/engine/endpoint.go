@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// endpoint is the state of one target. Only its own loop scrapes it.
+type endpoint struct {
+	// spec, owners and stop are guarded by the Scraper's mutex.
+	spec   Spec
+	owners []fleet.Owner
+	stop   context.CancelFunc
+
+	route route
+
+	mu      sync.Mutex
+	health  fleet.Health
+	tracker tracker
+	window  window
+	adapter *adapter
+	origin  origin
+	latest  *report
+	minute  fleet.Activity
+	unread  fleet.Activity
+	// offloads stays set while the process lives: a CPU pool can be empty for a while.
+	offloads bool
+	found    findings
+	notices  [noticeCount]notice
+}
+
+// A notice is a warning that stays for a minute after its cause, so that people get to see it.
+type notice struct {
+	text string
+	at   time.Time
+}
+
+const (
+	restartNotice = iota
+	skippedNotice
+	unusableNotice
+	vanishedNotice
+	noticeCount
+)
+
+// take reads a page. After more than maxGap without one, counting starts afresh, so that the
+// outage stays a gap.
+func (e *endpoint) take(page []byte, at time.Time, maxGap time.Duration) error {
+	if at.Sub(e.health.ReadAt) > maxGap {
+		e.tracker, e.window, e.unread = tracker{}, window{}, fleet.Activity{}
+	}
+	if e.adapter == nil || e.adapter == dynamoWorker {
+		e.tracker.frontendPrefix = frontendPrefix(page)
+	}
+	f, found, err := e.tracker.read(page, at)
+	if err != nil {
+		return err
+	}
+	adapter := recognise(f)
+	if adapter == nil || found.used == 0 {
+		if adapter, err = recogniseIdle(page, e.tracker.frontendPrefix != nil); err != nil {
+			return err
+		}
+	}
+
+	if found.fallen != "" {
+		e.offloads = false
+	}
+	if found.used > 0 || adapter != e.adapter {
+		e.origin = originOf(f, adapter.kind)
+	}
+	e.adapter, e.found, e.latest = adapter, found, adapter.interpret(f)
+	e.offloads = e.offloads || e.latest.offloads
+	e.minute = e.window.add(e.latest.activity)
+	e.unread.Extend(&e.latest.activity)
+	e.notice(found, at)
+	return nil
+}
+
+func (e *endpoint) notice(found findings, at time.Time) {
+	note := func(kind int, format string, args ...any) { e.notices[kind] = notice{fmt.Sprintf(format, args...), at} }
+	if found.fallen != "" {
+		note(restartNotice, "%s fell, so the engine restarted or this address leads to several. That interval has no rates.", found.fallen)
+	}
+	if found.skipped > 0 {
+		note(skippedNotice, "Unreadable lines were skipped: %d, starting at line %d.", found.skipped, found.firstSkipped)
+	}
+	if found.unusable != "" {
+		note(unusableNotice, "A sample of %s was dropped: it was NaN, out of range or incomplete.", found.unusable)
+	}
+	if found.vanished != "" {
+		note(vanishedNotice, "A series of %s vanished from the page.", found.vanished)
+	}
+}
+
+// collect returns the endpoint as a Target, handing over what is new, with the evidence for
+// relating it to other targets.
+func (e *endpoint) collect(t *fleet.Target) relations {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	*t = fleet.Target{
+		URL: e.spec.page.String(), HostPort: e.spec.page.HostPort(), Health: e.health,
+		Owner: fleet.Owner{InstanceID: e.spec.page.HostPort()},
+		Role:  cmp.Or(e.spec.role, e.origin.role), Model: e.origin.model,
+		Dynamo: e.origin.dynamo, WorkerID: strings.Join(e.origin.workers, ", "),
+	}
+	if len(e.owners) > 0 {
+		t.Owner, t.OtherOwners = e.owners[0], e.owners[1:]
+	}
+	if e.spec.agent {
+		t.URL, t.Kind = e.spec.given.String(), fleet.KindAgent
+		t.Warnings = []string{"Listed as an agent. This version does not read agents."}
+	}
+	if e.adapter != nil {
+		t.Kind, t.Sought = e.adapter.kind, e.adapter.sought
+	}
+	related := relations{key: e.spec.key(), mirrorOf: e.spec.mirrorOf, origin: e.origin}
+	if e.health.Up() {
+		e.addFigures(t)
+		related.createdAt, related.events = e.found.createdAt, e.found.events
+	}
+	return related
+}
+
+func (e *endpoint) addFigures(t *fleet.Target) {
+	t.Found, t.Gauges = e.latest.found, e.latest.gauges
+	t.Latest, t.Minute, t.New = e.latest.activity, e.minute, e.unread
+	e.unread = fleet.Activity{}
+
+	if t.Role != fleet.RoleRouter {
+		t.Pools = slices.Clone(e.latest.pools)
+	}
+	for i := range t.Pools {
+		pool := &t.Pools[i]
+		pool.WorkerID = cmp.Or(pool.WorkerID, t.WorkerID)
+		if len(e.origin.workers) > 1 {
+			pool.Name += " (" + pool.WorkerID + ")"
+		}
+	}
+	t.Combined = e.offloads
+	if e.spec.offload != nil {
+		t.Combined = *e.spec.offload && len(e.adapter.offload) > 0
+	}
+	for _, n := range e.notices {
+		if n.text != "" && e.health.ReadAt.Sub(n.at) < time.Minute {
+			t.Warnings = append(t.Warnings, n.text)
+		}
+	}
+}

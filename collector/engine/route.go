@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"servescope/collector/upstream"
+)
+
+const (
+	pageLimitMiB = 32
+	// jsonRetry is how long a route that gave JSON is left alone while the other is not found.
+	// Reading it takes statistics away from whoever else wants them.
+	jsonRetry = 5 * time.Minute
+)
+
+// route remembers where one server keeps its metrics.
+type route struct {
+	// jsonAt is when /metrics last gave JSON, as TensorRT-LLM's does.
+	jsonAt time.Time
+	// asGiven is set once the address as written has turned out to be the page.
+	asGiven bool
+}
+
+// getter reads a page into the scrape's buffer.
+type getter func(upstream.Address) ([]byte, error)
+
+func (s *Scraper) getter(ctx context.Context, body *bytes.Buffer) getter {
+	return func(address upstream.Address) ([]byte, error) {
+		body.Reset()
+		_, err := s.client.Get(ctx, upstream.Request{
+			Address: address, Accept: "text/plain;version=0.0.4", Timeout: s.timeout, LimitMiB: pageLimitMiB,
+		}, body)
+		return body.Bytes(), err
+	}
+}
+
+// fetch returns the server's metrics page.
+func (r *route) fetch(spec Spec, now time.Time, get getter) ([]byte, error) {
+	if r.asGiven {
+		page, err := get(spec.given)
+		r.asGiven = !upstream.IsNotFound(err)
+		return page, err
+	}
+	tensorRTPage := spec.base().Join(tensorRTPath)
+	if r.jsonAt.IsZero() && spec.page != tensorRTPage {
+		page, err := get(spec.page)
+		if isOff(err) {
+			return r.tryAsGiven(spec, get, err)
+		}
+		if err != nil || !isJSON(page) {
+			return page, err
+		}
+		r.jsonAt = now
+	}
+
+	page, err := get(tensorRTPage)
+	// Another kind of engine may have taken over the port.
+	if err != nil && now.Sub(r.jsonAt) >= jsonRetry {
+		r.jsonAt = time.Time{}
+	}
+	if upstream.IsNotFound(err) {
+		err = fmt.Errorf("%w; TensorRT-LLM serves this page only with return_perf_metrics: true in its options", err)
+	}
+	return page, err
+}
+
+// tryAsGiven follows a failure below an address whose path could be the page itself.
+func (r *route) tryAsGiven(spec Spec, get getter, failure error) ([]byte, error) {
+	if spec.given.Path() != "" && spec.given == spec.base() {
+		if page, err := get(spec.given); err == nil {
+			r.asGiven = true
+			return page, nil
+		}
+	}
+	return nil, fmt.Errorf("%w; SGLang needs --enable-metrics, llama.cpp --metrics, and a Dynamo worker is read on its DYN_SYSTEM_PORT", failure)
+}
+
+// isOff reports whether err is how engines answer when their metrics are switched off.
+func isOff(err error) bool {
+	return upstream.IsNotFound(err) || errors.Is(err, upstream.StatusError{Code: http.StatusNotImplemented})
+}
+
+func isJSON(page []byte) bool {
+	page = bytes.TrimSpace(page)
+	return len(page) > 0 && (page[0] == '[' || page[0] == '{') && json.Valid(page)
+}
