@@ -12,7 +12,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/cacheroute"
-	"servescope/collector/finding"
+	"servescope/collector/engine"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/host"
@@ -26,6 +26,9 @@ type Config struct {
 	// Host completes the hardware of Instances on this machine. With ShowHost it is an Instance itself.
 	Host     *host.Collector
 	ShowHost bool
+	// Engines is nil if no flag names any. Template, if set, gives it the Proxies' Instances.
+	Engines  *engine.Scraper
+	Template *engine.Template
 
 	Interval  time.Duration
 	Retention time.Duration
@@ -37,7 +40,7 @@ type Config struct {
 const (
 	// firstWait is how long start-up waits for sources, so that the first page is not empty.
 	firstWait = 2 * time.Second
-	// warmUp separates the two samples that this machine's first rates need.
+	// warmUp separates the two samples that this machine's first rates need, and lets first scrapes land.
 	warmUp = 200 * time.Millisecond
 )
 
@@ -73,8 +76,13 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 	if c.roster, err = recall(ctx, config.Archive, config.Retention, c.watches); err != nil {
 		return nil, fmt.Errorf("read the archive: %w", err)
 	}
+	if config.Engines != nil {
+		c.polling.Go(func() { config.Engines.Run(ctx) })
+	}
 	if config.ShowHost {
 		c.local.poll(ctx)
+	}
+	if config.ShowHost || config.Engines != nil {
 		time.Sleep(warmUp)
 	}
 	c.round(ctx, firstWait)
@@ -134,48 +142,4 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 	}
 	logChanges(c.config.Log, previous, next)
 	c.snapshot.Store(next)
-}
-
-func (c *Collector) join(now time.Time) *fleet.Snapshot {
-	s := &fleet.Snapshot{At: now}
-	local := c.local.latest.Load()
-
-	var observed []fleet.Proxy
-	var listed []*fleet.Instance
-	for _, proxy := range c.config.Proxies {
-		pool := proxy.Latest()
-		if !pool.Proxy.Absent() || c.roster.remembers(pool.Proxy.Name) {
-			observed = append(observed, pool.Proxy)
-		}
-		if !pool.Proxy.Health.Up() {
-			continue
-		}
-		for _, in := range pool.Instances {
-			local.complete(&in)
-			listed = append(listed, &in)
-		}
-	}
-	if c.config.ShowHost && local != nil {
-		listed = append(listed, local.instance())
-	}
-	if c.config.Scheduler != nil {
-		s.Scheduler = c.config.Scheduler.Latest()
-	}
-	s.Proxies, s.KDNs = cacheroute.Topology(observed, s.Scheduler)
-
-	s.Instances = append(listed, c.roster.absent(listed, s)...) //nolint:gocritic // listed is not used again
-	c.roster.update(s.Instances)
-	finding.Assess(s.Instances, now)
-	s.Seal()
-	return s
-}
-
-// watches reports whether the source of a recalled Instance is among today's.
-func (c *Collector) watches(in *fleet.Instance) bool {
-	for _, proxy := range c.config.Proxies {
-		if proxy.Latest().Proxy.Name == in.Proxy {
-			return true
-		}
-	}
-	return false
 }

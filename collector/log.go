@@ -32,5 +32,8 @@ func troubles(s *fleet.Snapshot) []string {
 			all = append(all, source.Health.Error)
 		}
 	}
+	if s.TargetsFile.Health.Down() {
+		all = append(all, s.TargetsFile.Health.Error)
+	}
 	return all
 }

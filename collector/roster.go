@@ -24,6 +24,8 @@ type roster struct {
 	archive   *archive.Archive
 	retention time.Duration
 	entries   map[fleet.Key]*entry
+	// forgotten are still to be deleted from the archive.
+	forgotten []fleet.Key
 	prunedAt  time.Time
 }
 
@@ -56,16 +58,16 @@ func (r *roster) remembers(proxy string) bool {
 	return false
 }
 
-// absent returns copies of the remembered Instances that no source lists now.
-func (r *roster) absent(listed []*fleet.Instance, s *fleet.Snapshot) []*fleet.Instance {
-	present := make(map[fleet.Key]bool, len(listed))
-	for _, in := range listed {
+// absent returns copies of the remembered Instances of one origin that are not in s yet.
+func (r *roster) absent(s *fleet.Snapshot, origin fleet.Origin) []*fleet.Instance {
+	present := make(map[fleet.Key]bool, len(s.Instances))
+	for _, in := range s.Instances {
 		present[in.Key] = true
 	}
 	var absent []*fleet.Instance
 	for key, e := range r.entries {
 		switch {
-		case present[key]:
+		case present[key], e.latest.Origin != origin:
 		case e.latest.State == fleet.Gone && s.At.Sub(e.latest.Liveness.GoneAt) > r.listedFor():
 			delete(r.entries, key)
 		default:
@@ -77,6 +79,16 @@ func (r *roster) absent(listed []*fleet.Instance, s *fleet.Snapshot) []*fleet.In
 		}
 	}
 	return absent
+}
+
+// forget drops Instances that never were any.
+func (r *roster) forget(mistaken func(*fleet.Instance) bool) {
+	for key, e := range r.entries {
+		if mistaken(e.latest) {
+			delete(r.entries, key)
+			r.forgotten = append(r.forgotten, key)
+		}
+	}
 }
 
 func (r *roster) update(instances []*fleet.Instance) {
@@ -102,6 +114,11 @@ func sameRecord(a, b *fleet.Instance) bool {
 
 // save archives what has changed, and the Instances that were saved longest ago.
 func (r *roster) save(ctx context.Context, now time.Time) error {
+	for ; len(r.forgotten) > 0; r.forgotten = r.forgotten[1:] {
+		if err := r.archive.Forget(ctx, r.forgotten[0]); err != nil {
+			return err
+		}
+	}
 	var due, aged []*entry
 	for _, e := range r.entries {
 		if e.changed {

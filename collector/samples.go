@@ -60,6 +60,7 @@ func newSamples(previous, next *fleet.Snapshot) []fleet.Sample {
 			b.addInstance(before, in, next.Summary.GPUs <= maxGPUSeries)
 		}
 	}
+	b.addEngines(previous, next)
 	if news {
 		total := next.Summary
 		b.addHost(fleet.WholeFleet, total.CPUPct, total.GPUPct, total.Memory, total.Network, total.RDMA)

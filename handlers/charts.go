@@ -75,7 +75,7 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 		if err != nil {
 			return trends, err
 		}
-		drawn := views.Trend{Name: spec.Name, Title: result.Title, Note: result.Note, Empty: result.Empty}
+		drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty}
 		if result.Chart != nil {
 			options.Title = result.Title
 			svg, err := result.Chart.SVG(options)
@@ -91,19 +91,32 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 
 // findChart returns a chart by name, and what the parameters say that it is about.
 func (s *server) findChart(ctx context.Context, r *request, name string) (trend.Spec, trend.Subject, error) {
-	subject := trend.Subject{Snapshot: r.Snapshot, Scope: fleet.WholeFleet}
 	spec, ok := trend.Named(name)
 	if !ok {
-		return spec, subject, notFound("There is no chart or signal %q. Use one of %q.", name, trend.Names())
+		return spec, trend.Subject{}, notFound("There is no chart or signal %q. Use one of %q.", name, trend.Names())
 	}
-	if r.Params.Get("instance") != "" {
+	subject, err := s.findSubject(ctx, r)
+	return spec, subject, err
+}
+
+// findSubject reads the instance, model or role parameter. Without one it is the whole fleet.
+func (s *server) findSubject(ctx context.Context, r *request) (trend.Subject, error) {
+	subject := trend.Subject{Snapshot: r.Snapshot, Scope: fleet.WholeFleet}
+	for _, kind := range []fleet.ScopeKind{fleet.InstanceScope, fleet.ModelScope, fleet.RoleScope} {
+		if name := r.Params.Get(string(kind)); name != "" && subject.Scope != fleet.WholeFleet {
+			return subject, badRequest("Give only one of instance, model and role.")
+		} else if name != "" {
+			subject.Scope = fleet.Scope{Kind: kind, Name: name}
+		}
+	}
+	if subject.Scope.Kind == fleet.InstanceScope {
 		in, err := s.findInstance(ctx, r, "instance")
 		if err != nil {
-			return spec, subject, err
+			return subject, err
 		}
 		subject.Scope, subject.Instance = in.Scope(), in
 	}
-	return spec, subject, nil
+	return subject, nil
 }
 
 func (s *server) readChart(ctx context.Context, r *request, name string, points int) (trend.Result, trend.Subject, error) {
@@ -186,38 +199,4 @@ func (s *server) chartTable(ctx context.Context, r *request, name string) (*docu
 		doc.filename = "simulated-" + doc.filename
 	}
 	return doc, nil
-}
-
-type historyReply struct {
-	Signal    string `json:"signal"`
-	Unit      string `json:"unit"`
-	Simulated bool   `json:"simulated"`
-	// Points are those of the first of Series.
-	Points []pointJSON  `json:"points"`
-	Series []seriesJSON `json:"series"`
-}
-
-type seriesJSON struct {
-	Name   string      `json:"name"`
-	Points []pointJSON `json:"points"`
-}
-
-// pointJSON is Unix seconds and a value.
-type pointJSON [2]fleet.Reading
-
-func (s *server) historyJSON(ctx context.Context, r *request) (historyReply, error) {
-	name := r.Params.Get("signal")
-	result, _, err := s.readChart(ctx, r, name, largeChart.points)
-	reply := historyReply{Signal: name, Unit: result.Unit, Simulated: r.Demo, Points: []pointJSON{}, Series: []seriesJSON{}}
-	for _, line := range result.Lines {
-		points := make([]pointJSON, len(line.Points))
-		for i, point := range line.Points {
-			points[i] = pointJSON{fleet.Known(float64(point.At.UnixMilli()) / 1000), point.Value}
-		}
-		reply.Series = append(reply.Series, seriesJSON{line.Label, points})
-	}
-	if len(reply.Series) > 0 {
-		reply.Points = reply.Series[0].Points
-	}
-	return reply, err
 }

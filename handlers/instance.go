@@ -45,6 +45,12 @@ func (s *server) instanceDetail(ctx context.Context, r *request) (views.Instance
 		return detail, err
 	}
 	detail.Trends.Title, detail.Trends.Storage = "History", s.Storage
+	if in.Engine != nil || in.Origin == fleet.FromEngine {
+		if detail.EngineTrends, err = s.drawTrends(ctx, r, subject, trend.ForEngines(), mediumChart); err != nil {
+			return detail, err
+		}
+		detail.EngineTrends.Title, detail.EngineTrends.Storage = "Engine", s.Storage
+	}
 	if detail.Changes, err = s.Archive.StateChanges(ctx, in.Key, stateChangesShown); err != nil {
 		return detail, err
 	}
@@ -86,7 +92,7 @@ func similar(s *fleet.Snapshot, id string) []*fleet.Instance {
 	start := []rune(id)
 	for n := min(len(start), longest); n >= min(shortest, len(start)); n = n * 3 / 4 {
 		if found := s.Select(fleet.Query{Text: string(start[:n]), Sort: fleet.ByID}); len(found) > 0 {
-			return pageOf(found, 1, suggestionsShown)
+			return firstOf(found, suggestionsShown)
 		}
 	}
 	return nil

@@ -34,13 +34,10 @@ func selectInstances(r *request, defaultSize int) (views.InstanceList, error) {
 		Text: r.Params.Get("q"), Proxy: r.Params.Get("proxy"), State: state,
 		WithResources: withResources, Troubled: troubled, Sort: sort, Reverse: order != "",
 	}
-	all := r.Select(query)
-	return views.InstanceList{Query: query, Instances: all, Total: len(all), Page: page, PageSize: size}, nil
+	return views.InstanceList{Query: query, Paged: views.Paged[*fleet.Instance]{All: r.Select(query), Page: page, Size: size}}, nil
 }
 
-func pageOf[T any](all []T, page, size int) []T {
-	return all[min((page-1)*size, len(all)):min(page*size, len(all))]
-}
+func firstOf[T any](all []T, n int) []T { return all[:min(n, len(all))] }
 
 func instancesPanel(_ context.Context, r *request) (templ.Component, error) {
 	view, err := oneOf(r, "view", "cards", "table")
@@ -55,8 +52,6 @@ func instancesPanel(_ context.Context, r *request) (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The fleet may have shrunk since the page was bookmarked.
-	list.Page = min(list.Page, max(1, (list.Total+list.PageSize-1)/list.PageSize))
-	list.Instances, list.AsTable = pageOf(list.Instances, list.Page, list.PageSize), view == "table"
+	list.Paged, list.AsTable = list.Clamped(), view == "table"
 	return views.Instances(r.View, list), nil
 }

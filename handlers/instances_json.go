@@ -36,6 +36,7 @@ type instanceJSON struct {
 	GPUMemoryUsage fleet.Reading `json:"gpu_memory_usage"`
 	NetworkRxMbps  fleet.Reading `json:"network_rx_mbps"`
 	NetworkTxMbps  fleet.Reading `json:"network_tx_mbps"`
+	Engine         *totalsJSON   `json:"engine"`
 	Findings       []findingJSON `json:"findings"`
 }
 
@@ -57,8 +58,8 @@ func instancesJSON(_ context.Context, r *request) (instancesReply, error) {
 		return instancesReply{}, err
 	}
 	return instancesReply{
-		Total: list.Total, Page: list.Page, Limit: list.PageSize, Simulated: r.Demo,
-		Instances: r.describe(pageOf(list.Instances, list.Page, list.PageSize)),
+		Total: len(list.All), Page: list.Page, Limit: list.Size, Simulated: r.Demo,
+		Instances: r.describe(list.Shown()),
 	}, nil
 }
 
@@ -87,6 +88,9 @@ func (r *request) describe(instances []*fleet.Instance) []instanceJSON {
 			NetworkRxMbps:  in.Machine.Network.RxMbps,
 			NetworkTxMbps:  in.Machine.Network.TxMbps,
 			Findings:       make([]findingJSON, len(in.Findings)),
+		}
+		if in.Engine != nil {
+			described[i].Engine = new(describeTotals(in.Engine))
 		}
 		for j, found := range in.Findings {
 			described[i].Findings[j] = findingJSON{found.Rule, found.Severity.String(), found.Summary}

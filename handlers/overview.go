@@ -30,6 +30,8 @@ func (s *server) panels() map[string]panel {
 		"instances": instancesPanel,
 		"sources":   sourcesPanel,
 		"instance":  s.instancePanel,
+		"engines":   s.enginesPanel,
+		"targets":   s.targetsPanel,
 		"chart":     s.chartPanel,
 	}
 }

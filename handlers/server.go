@@ -50,6 +50,8 @@ func New(config Config) http.Handler {
 	for path, render := range map[string]renderer{
 		"/":                   html(s.overviewPage),
 		"/instances/*":        html(s.instancePage),
+		"/engines":            html(s.enginesPage),
+		"/api/v1/engines":     asJSON(s.enginesJSON),
 		"/fragments/:panel":   html(s.fragment),
 		"/charts/:file":       s.chartFile,
 		"/api/v1/instances":   asJSON(instancesJSON),

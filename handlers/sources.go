@@ -86,7 +86,7 @@ func (s *server) diagnosticsJSON(_ context.Context, r *request) (diagnosticsRepl
 		Warnings: append([]string{}, r.Warnings...),
 		Sources:  []sourceJSON{},
 		Counts:   map[string]int{"alive": c.Alive, "stale": c.Stale, "unknown": c.Unknown, "gone": c.Gone, "troubled": c.Troubled},
-		Worst:    r.describe(pageOf(r.Instances, 1, diagnosedInstances)),
+		Worst:    r.describe(firstOf(r.Instances, diagnosedInstances)),
 	}
 	for _, source := range r.Sources() {
 		reply.Sources = append(reply.Sources, sourceJSON{

@@ -2,8 +2,7 @@ package views
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
+	"strings"
 
 	"github.com/a-h/templ"
 
@@ -12,22 +11,9 @@ import (
 
 // InstanceList is one page of the Instances that a Query selects.
 type InstanceList struct {
-	Query     fleet.Query
-	Instances []*fleet.Instance
-	// Total counts the matches on all pages. Page counts from 1.
-	Total, Page, PageSize int
-	AsTable               bool
-}
-
-func (l InstanceList) position() string {
-	first := (l.Page-1)*l.PageSize + 1
-	return fmt.Sprintf("%s–%s of %s", whole(first), whole(first+len(l.Instances)-1), whole(l.Total))
-}
-
-func (l InstanceList) hasNext() bool { return l.Page*l.PageSize < l.Total }
-
-func (l InstanceList) pageURL(v View, step int) templ.SafeURL {
-	return v.overviewURL("page", strconv.Itoa(l.Page+step)) + "#instances"
+	Paged[*fleet.Instance]
+	Query   fleet.Query
+	AsTable bool
 }
 
 // sortURL sorts by a column, or turns the order round if it is sorted by that already.
@@ -64,6 +50,8 @@ var sortTitles = map[fleet.Sort]string{
 	fleet.ByMemory:   "memory",
 	fleet.ByGPU:      "GPU",
 	fleet.ByReport:   "report age",
+	fleet.ByKV:       "KV cache",
+	fleet.ByTTFT:     "TTFT",
 	fleet.ByID:       "id",
 }
 
@@ -98,10 +86,19 @@ func (v View) location(in *fleet.Instance) string {
 	if in.Origin == fleet.FromHost {
 		return "this machine"
 	}
-	if proxy := v.Proxy(in.Proxy); proxy != nil && len(v.ObservedProxies()) > 1 {
-		return in.Address() + " via " + proxy.Title()
-	}
 	return in.Address()
+}
+
+// context names an Instance's engine, and its Proxy where there are several.
+func (v View) context(in *fleet.Instance) string {
+	var parts []string
+	if in.Engine != nil {
+		parts = append(parts, engineLine(in))
+	}
+	if in.Proxy != "" && len(v.ObservedProxies()) > 1 {
+		parts = append(parts, "via "+v.proxyTitle(in.Proxy))
+	}
+	return strings.Join(parts, " · ")
 }
 
 // look is the class that marks an Instance's card or row.

@@ -21,6 +21,9 @@ func (v View) tiles() []tile {
 	if len(v.Proxies) > 0 || !v.Scheduler.Absent() {
 		tiles = append(tiles, v.schedulerTile(), v.kdnsTile(), v.queuedTile())
 	}
+	if len(v.EngineGroups) > 0 {
+		tiles = append(tiles, v.enginesTile())
+	}
 	return append(tiles, v.reportsTile(), v.ageTile())
 }
 
@@ -161,9 +164,12 @@ func (v View) reportsTile() tile {
 	if s.Alive == 0 {
 		return tile{label: "Resource reports", value: dash, detail: "no Instance known alive"}
 	}
+	if s.ExpectedToReport == 0 {
+		return tile{label: "Resource reports", value: dash, detail: "no host is read"}
+	}
 	return tile{
 		label:  "Resource reports",
-		value:  fmt.Sprintf("%s / %s", whole(s.Reporting), whole(s.Alive)),
+		value:  fmt.Sprintf("%s / %s", whole(s.Reporting), whole(s.ExpectedToReport)),
 		detail: "from " + plural(s.Hosts, "host", "hosts"),
 	}
 }

@@ -66,6 +66,13 @@ func (v View) pageURL(path string, pairs ...string) templ.SafeURL {
 	return v.link(path, slices.Concat(rangeParams, viewerParams), pairs)
 }
 
+// sameURL is the page at path as it is now, with some parameters changed.
+func (v View) sameURL(path string, pairs ...string) templ.SafeURL {
+	// These two belong to one poll, not to the page.
+	keep := slices.DeleteFunc(slices.Collect(maps.Keys(v.Params)), func(name string) bool { return name == "width" || name == "open" })
+	return v.link(path, keep, pairs)
+}
+
 // overviewURL is the overview as it is now, with some parameters changed.
 func (v View) overviewURL(pairs ...string) templ.SafeURL {
 	return v.link("/", slices.Concat(listParams, rangeParams, viewerParams), pairs)

@@ -21,7 +21,8 @@ With no source given it shows this machine, and looks for CacheRoute on its
 default loopback ports. Each flag is also a variable: --data-dir is
 SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
 		Example: `  servescope --demo
-  servescope --proxy proxy-host:8002 --scheduler scheduler-host:7002`,
+  servescope --proxy proxy-host:8002 --scheduler scheduler-host:7002
+  servescope --engine prefill=p-host:8000 --engine decode=d-host:8000`,
 		Version:           version(),
 		Args:              cobra.NoArgs,
 		SilenceUsage:      true,

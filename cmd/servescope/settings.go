@@ -32,8 +32,11 @@ type settings struct {
 	retentionSize byteSize
 	demo          int
 
-	proxies   []string
-	scheduler string
+	proxies        []string
+	scheduler      string
+	engines        []string
+	targets        string
+	engineTemplate string
 	// guessedProxy and guessedScheduler are tried when no source is given.
 	guessedProxy, guessedScheduler string
 	host                           host.Config
@@ -58,6 +61,9 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.proxies, "proxy", nil, "`URL` or host:port of a CacheRoute Proxy's control plane (repeats)")
 	flags.StringVar(&s.scheduler, "scheduler", "", "`URL` or host:port of the CacheRoute Scheduler's control plane")
+	flags.StringArrayVar(&s.engines, "engine", nil, "an engine to scrape, as `[ROLE=]URL` or host:port (repeats)")
+	flags.StringVar(&s.targets, "targets", "", "Prometheus file_sd `file` of engines, in JSON or YAML, read again when it changes")
+	flags.StringVar(&s.engineTemplate, "engine-template", "", "scrape every Instance of the Proxies at this `URL`, such as 'http://{host}:8000'")
 	flags.IntVar(&s.demo, "demo", 0, "watch a simulated fleet of `N` Instances")
 	flags.Lookup("demo").NoOptDefVal = "12"
 	flags.DurationVar(&s.poll, "poll", s.poll, "time between reads of each source, 200ms at least")
@@ -71,7 +77,10 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.Var(&s.retentionSize, "retention-size", "how large history may grow")
 }
 
-func (s *settings) hasSources() bool { return len(s.proxies) > 0 || s.scheduler != "" }
+// hasSources leaves out --engine-template, which only follows a Proxy, even one on the default port.
+func (s *settings) hasSources() bool {
+	return len(s.proxies) > 0 || s.scheduler != "" || len(s.engines) > 0 || s.targets != ""
+}
 
 func (s *settings) validate() error {
 	listenHost, _, badListen := net.SplitHostPort(s.listen)
@@ -88,7 +97,9 @@ func (s *settings) validate() error {
 		return errors.New("--retention and --retention-size must be more than 0")
 	case s.demo < 0 || s.demo > maxDemoInstances:
 		return fmt.Errorf("--demo takes 1 to %d Instances", maxDemoInstances)
-	case s.demo > 0 && s.hasSources():
+	case s.engineTemplate != "" && s.hasSources() && len(s.proxies) == 0:
+		return errors.New("--engine-template needs a --proxy, whose Instances it scrapes")
+	case s.demo > 0 && (s.hasSources() || s.engineTemplate != ""):
 		return errors.New("--demo takes no other source, so that simulated data is never mixed with real data")
 	}
 	return nil

@@ -2,10 +2,12 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"servescope/collector"
 	"servescope/collector/cacheroute"
 	"servescope/collector/demo"
+	"servescope/collector/engine"
 	"servescope/collector/host"
 	"servescope/collector/upstream"
 )
@@ -17,13 +19,17 @@ func connectSources(s *settings, config *collector.Config, cleanup *closers) err
 	if guessing {
 		proxies, scheduler = []string{s.guessedProxy}, s.guessedScheduler
 	}
+	var simulatedEngines []demo.Engine
 	if s.demo > 0 {
 		simulated, err := demo.Start(demo.Config{Instances: s.demo})
 		if err != nil {
 			return fmt.Errorf("start the demo: %w", err)
 		}
 		cleanup.add(simulated.Close)
-		proxies, scheduler = simulated.Proxies, simulated.Scheduler
+		proxies, scheduler, simulatedEngines = simulated.Proxies, simulated.Scheduler, simulated.Engines
+	}
+	if err := connectEngines(s, simulatedEngines, config); err != nil {
+		return err
 	}
 
 	config.Host, config.ShowHost = host.New(s.host), guessing
@@ -49,6 +55,37 @@ func connectSources(s *settings, config *collector.Config, cleanup *closers) err
 			return fmt.Errorf("--scheduler: %w", err)
 		}
 		config.Scheduler = cacheroute.NewScheduler(cacheroute.Config{Address: address, Client: client, Guessed: guessing})
+	}
+	return nil
+}
+
+func connectEngines(s *settings, simulated []demo.Engine, config *collector.Config) error {
+	scraper := engine.Config{Interval: s.poll, TargetsFile: s.targets}
+	add := func(text, instanceID string) error {
+		spec, err := engine.ParseSpec(text)
+		spec.Owner.InstanceID = instanceID
+		scraper.Specs = append(scraper.Specs, spec)
+		return err
+	}
+	for _, text := range s.engines {
+		if err := add(text, ""); err != nil {
+			return fmt.Errorf("--engine: %w", err)
+		}
+	}
+	for _, e := range simulated {
+		if err := add(strings.TrimPrefix(e.Role+"="+e.URL, "="), e.InstanceID); err != nil {
+			return fmt.Errorf("start the demo: %w", err)
+		}
+	}
+	if s.engineTemplate != "" {
+		template, err := engine.ParseTemplate(s.engineTemplate)
+		if err != nil {
+			return fmt.Errorf("--engine-template: %w", err)
+		}
+		config.Template = &template
+	}
+	if len(scraper.Specs) > 0 || s.targets != "" || config.Template != nil {
+		config.Engines = engine.NewScraper(scraper)
 	}
 	return nil
 }

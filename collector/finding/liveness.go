@@ -12,7 +12,7 @@ import (
 const vanishedIsNews = 15 * time.Minute
 
 func stale(e evidence) fleet.Finding {
-	if e.State != fleet.Stale {
+	if e.State != fleet.Stale || e.Origin == fleet.FromEngine {
 		return fleet.Finding{}
 	}
 	found := fleet.Finding{Rule: "instance_stale", Severity: fleet.Warning, Label: "stale", Summary: "No heartbeat"}
@@ -27,6 +27,19 @@ func stale(e evidence) fleet.Finding {
 		found.Summary += fmt.Sprintf(", with %.0f in flight", stuck)
 	}
 	return found
+}
+
+// engineDown matters even for an alive Instance, since heartbeats do not check the engine.
+func engineDown(e evidence) fleet.Finding {
+	if e.Engine == nil || e.State == fleet.Gone || e.State == fleet.Stale && e.Origin == fleet.FromProxy {
+		return fleet.Finding{}
+	}
+	for i := range e.Engine.Members {
+		if health := e.Engine.Members[i].Health; health.Down() {
+			return fleet.Finding{Rule: "source_down", Severity: fleet.Warning, Label: "no metrics", Summary: "Cannot scrape " + health.Error}
+		}
+	}
+	return fleet.Finding{}
 }
 
 func vanished(e evidence) fleet.Finding {

@@ -17,9 +17,12 @@ const (
 )
 
 // peerGroup is equal for Instances that should carry like loads.
-type peerGroup struct{ proxy, model string }
+type peerGroup struct {
+	proxy, model string
+	role         fleet.Role
+}
 
-func peerGroupOf(in *fleet.Instance) peerGroup { return peerGroup{in.Proxy, in.Model} }
+func peerGroupOf(in *fleet.Instance) peerGroup { return peerGroup{in.Proxy, in.Model, in.Role()} }
 
 // peers holds the sorted loads of a group's alive Instances.
 type peers struct{ waiting, inflight []float64 }
@@ -32,10 +35,10 @@ func groupPeers(instances []*fleet.Instance) map[peerGroup]peers {
 		}
 		group := groups[peerGroupOf(in)]
 		// An Instance that was never routed a request has nothing waiting.
-		if v, ok := in.Load.PendingPrefill.Get(); ok || in.Load.PendingPrefill.Why() == fleet.NoTraffic {
+		if v, ok := in.Backlog().Get(); ok || in.Backlog().Why() == fleet.NoTraffic {
 			group.waiting = append(group.waiting, v)
 		}
-		if v, ok := in.Load.Inflight.Get(); ok {
+		if v, ok := in.Inflight().Get(); ok {
 			group.inflight = append(group.inflight, v)
 		}
 		groups[peerGroupOf(in)] = group
@@ -62,10 +65,11 @@ func medianOfOthers(sorted []float64, own float64) (median float64, ok bool) {
 // backlog goes by requests that really wait, never by the Proxy's predicted backlog, which has
 // read 13 ms with half a minute of work queued.
 func backlog(e evidence) fleet.Finding {
-	if e.State != fleet.Alive {
+	// A router's queue is every request in prefill on any of its workers.
+	if e.State != fleet.Alive || e.Role() == fleet.RoleRouter {
 		return fleet.Finding{}
 	}
-	if waiting, _ := e.Load.PendingPrefill.Get(); waiting > maxWaiting {
+	if waiting, _ := e.Backlog().Get(); waiting > maxWaiting {
 		found := fleet.Finding{
 			Rule: "queue_buildup", Severity: fleet.Warning, Label: "backlog", Rank: magnitude(waiting),
 			Summary: fmt.Sprintf("%.0f requests wait for a first token", waiting),
@@ -76,7 +80,7 @@ func backlog(e evidence) fleet.Finding {
 		}
 		return found
 	}
-	inflight, _ := e.Load.Inflight.Get()
+	inflight, _ := e.Inflight().Get()
 	if usual, ok := medianOfOthers(e.peers.inflight, inflight); ok && inflight >= minHotInflight && inflight >= hotFactor*usual {
 		return fleet.Finding{
 			Rule: "hot_instance", Severity: fleet.Warning, Label: "busy", Rank: magnitude(inflight),

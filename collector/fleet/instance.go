@@ -67,6 +67,8 @@ type Instance struct {
 	// Raw is the Instance's row in its Proxy's list.
 	Raw json.RawMessage `json:"raw,omitempty"`
 
+	// Engine is its scrape targets, or nil if it has none.
+	Engine *EngineGroup `json:"-"`
 	// Findings are what is wrong with it, worst first.
 	Findings []Finding `json:"-"`
 }
@@ -164,6 +166,9 @@ func (in *Instance) Reporting() bool {
 	return in.State == Alive && in.Report.Exists() && !in.Report.Old()
 }
 
+// HasHostSource reports whether anything could report the Instance's host. A bare engine target cannot.
+func (in *Instance) HasHostSource() bool { return in.Origin != FromEngine || in.Report.Exists() }
+
 // Outdated reports whether the Instance is only remembered: its source is down or has dropped it.
 func (in *Instance) Outdated() bool { return in.State == Unknown || in.State == Gone }
 
@@ -186,6 +191,7 @@ type StateChange struct {
 // without it, and Unknown if that source is down or no longer watched.
 func (s *Snapshot) Recalled(remembered *Instance) *Instance {
 	in := *remembered
+	in.Engine = nil
 	proxy := s.Proxy(in.Proxy)
 	switch {
 	case in.State == Gone, in.Origin == FromEngine, proxy != nil && proxy.Health.Up():

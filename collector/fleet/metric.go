@@ -1,5 +1,7 @@
 package fleet
 
+import "fmt"
+
 // Metric names something that history is kept of. The names are part of the storage format.
 type Metric string
 
@@ -21,6 +23,33 @@ const (
 	EachGPUPercent Metric = "each_gpu_percent"
 	EachGPUCelsius Metric = "each_gpu_celsius"
 )
+
+// EachKVUsage has one part per engine of a group, or MinPart and MaxPart if it has many.
+const EachKVUsage Metric = "engine_each_kv_usage"
+
+// Metric holds a gauge's value, a counter's rate per second, or a histogram's new observations.
+func (s Signal) Metric() Metric { return Metric("engine_" + s.String()) }
+
+// SumMetric holds the sum of a histogram's new observations.
+func (s Signal) SumMetric() Metric { return s.Metric() + "_sum" }
+
+// BucketMetric holds a histogram's new observations, with a part for each Bucket that has any.
+func (s Signal) BucketMetric() Metric { return s.Metric() + "_bucket" }
+
+// Part names the Bucket by its bounds.
+func (b Bucket) Part() string { return fmt.Sprintf("%g %g", b.Low, b.High) }
+
+// HistogramOfParts rebuilds a Histogram, without its Sum, from the count of each Part.
+func HistogramOfParts(counts map[string]float64) Histogram {
+	buckets := make([]Bucket, 0, len(counts))
+	for part, count := range counts {
+		b := Bucket{Count: count}
+		if _, err := fmt.Sscanf(part, "%g %g", &b.Low, &b.High); err == nil {
+			buckets = append(buckets, b)
+		}
+	}
+	return NewHistogram(buckets, 0)
+}
 
 // MinPart and MaxPart are kept in place of parts that are too many.
 const (

@@ -33,10 +33,12 @@ const (
 	ByMemory   Sort = "memory"
 	ByGPU      Sort = "gpu"
 	ByReport   Sort = "resource"
+	ByKV       Sort = "kv"
+	ByTTFT     Sort = "ttft"
 )
 
 // Sorts lists every Sort, the default first.
-var Sorts = []Sort{ByTrouble, ByLoad, ByBacklog, ByState, ByLastSeen, ByCPU, ByMemory, ByGPU, ByReport, ByID}
+var Sorts = []Sort{ByTrouble, ByLoad, ByBacklog, ByState, ByLastSeen, ByCPU, ByMemory, ByGPU, ByReport, ByKV, ByTTFT, ByID}
 
 // Select returns the Instances that match q, in its order.
 func (s *Snapshot) Select(q Query) []*Instance {
@@ -91,15 +93,19 @@ func (s *Snapshot) sortValue(in *Instance, by Sort) Reading {
 	case ByLastSeen:
 		return in.AgeAt(in.Liveness.AgeS, s.At)
 	case ByLoad:
-		return in.Load.Inflight
+		return in.Inflight()
 	case ByBacklog:
-		return in.Load.PendingPrefill
+		return in.Backlog()
 	case ByCPU:
 		return in.Machine.CPU.UsagePct
 	case ByMemory:
 		return in.Machine.Memory.UsedPct()
 	case ByGPU:
 		return in.Report.GPUPct
+	case ByKV:
+		return in.Gauge(KVUsage)
+	case ByTTFT:
+		return in.TTFTP90()
 	case ByReport:
 		return in.AgeAt(in.Report.AgeS, s.At)
 	default:
@@ -114,6 +120,9 @@ func (in *Instance) mentions(words []string) bool {
 	m, badges := in.Machine, in.Machine.Badges()
 	parts := []string{in.ID, in.Address(), in.Model, m.Hostname, m.CPU.Model, badges.CPU, badges.GPU, badges.NIC}
 	parts = append(parts, in.Tags...)
+	if in.Engine != nil {
+		parts = append(parts, string(in.Role()), in.Engine.Members[0].Kind.Title())
+	}
 	for _, gpu := range m.GPUs.Devices {
 		parts = append(parts, gpu.Model)
 	}

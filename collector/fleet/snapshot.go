@@ -16,6 +16,9 @@ type Snapshot struct {
 	Scheduler Scheduler
 	KDNs      []KDN
 	Summary   Summary
+	// EngineGroups are the whole fleet's, then each model's and role's. Without targets there are none.
+	EngineGroups []*EngineGroup
+	TargetsFile  TargetsFile
 	// Warnings are servescope's own troubles, such as a store that cannot be written.
 	Warnings []string
 
@@ -23,7 +26,8 @@ type Snapshot struct {
 }
 
 // Seal orders and indexes the Instances and works out the totals. It is the last write.
-func (s *Snapshot) Seal() {
+func (s *Snapshot) Seal(engines Engines) {
+	s.EngineGroups, s.TargetsFile = groupTargets(engines.Targets), engines.File
 	slices.SortFunc(s.Instances, byTrouble)
 	s.byID = make(map[string][]*Instance, len(s.Instances))
 	counts := map[string]Counts{}

@@ -37,6 +37,8 @@ type Summary struct {
 	Counts
 	// Reporting is the number of Instances behind the resource figures, and Hosts their hosts.
 	Reporting, Hosts, GPUs int
+	// ExpectedToReport counts the alive Instances that HasHostSource.
+	ExpectedToReport int
 	CPUPct, GPUPct         Reading
 	Memory                 Memory
 	Network, RDMA          Traffic
@@ -53,6 +55,9 @@ func summarize(instances []*Instance) Summary {
 		if in.Origin == FromProxy && !in.Outdated() {
 			s.Inflight.Add(in.Load.Inflight)
 			s.PendingPrefill.Add(in.Load.PendingPrefill)
+		}
+		if in.State == Alive && in.HasHostSource() {
+			s.ExpectedToReport++
 		}
 		if !in.Reporting() {
 			continue

@@ -54,11 +54,19 @@ var (
 	hostCharts = []Spec{cpu, memory, gpu, gpuMemory, gpuTemperature, network, liveness, load}
 )
 
-// ForOverview returns the overview's charts.
-func ForOverview(Subject) []Spec { return []Spec{cpu, memory, gpu, network, liveness, load} }
+// ForOverview returns the overview's charts. A fleet of nothing but engines has no host figures.
+func ForOverview(s Subject) []Spec {
+	if s.Engines() != nil && len(s.ObservedProxies()) == 0 && s.Summary.WithReport == 0 {
+		return []Spec{ttft, throughput, queue, kvUsage, hitRate, liveness}
+	}
+	return []Spec{cpu, memory, gpu, network, liveness, load}
+}
 
 // ForInstance returns an Instance's router and host charts, without those that cannot apply to it.
 func ForInstance(s Subject) []Spec {
+	if !s.Instance.HasHostSource() {
+		return nil
+	}
 	specs := []Spec{gpu, cpu, memory, network}
 	if len(s.Instance.Machine.GPUs.Devices) > 0 {
 		specs = slices.Insert(specs, 1, gpuTemperature, gpuMemory)
@@ -94,7 +102,7 @@ func explainResources(s Subject) (note string, empty []string) {
 	case in == nil && s.Summary.Reporting == 0:
 		return "", []string{"No resource reports. Run a resource agent on each host."}
 	case in == nil:
-		return partial(s.Summary.Reporting, s.Summary.Alive), nil
+		return partial(s.Summary.Reporting, s.Summary.ExpectedToReport), nil
 	case !in.Report.Exists():
 		return "", []string{"No resource report. Run a resource agent on its host."}
 	case !in.Reporting():
@@ -114,7 +122,7 @@ func explainGPUs(s Subject) (note string, empty []string) {
 	var alive, reporting int
 	var why string
 	for _, in := range instances {
-		if in.State == fleet.Alive {
+		if in.State == fleet.Alive && in.HasHostSource() {
 			alive++
 		}
 		if in.Reporting() && in.Report.GPUPct.IsKnown() {

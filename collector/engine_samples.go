@@ -1,0 +1,57 @@
+package collector
+
+import "servescope/collector/fleet"
+
+// Past maxPoolSeries engines a group keeps only the spread of their KV usage. No legend holds more.
+const maxPoolSeries = 16
+
+func (b *batch) addEngines(previous, next *fleet.Snapshot) {
+	add := func(group *fleet.EngineGroup) {
+		if before := previous.EngineGroup(group.Scope); before == nil || !before.ReadAt().Equal(group.ReadAt()) {
+			b.addEngineGroup(group)
+		}
+	}
+	for _, group := range next.EngineGroups {
+		add(group)
+	}
+	for _, in := range next.Instances {
+		if in.Engine != nil {
+			add(in.Engine)
+		}
+	}
+}
+
+func (b *batch) addEngineGroup(g *fleet.EngineGroup) {
+	// Targets are scraped at different instants, so one poll's news may lack some. Their latest
+	// rates are always all there.
+	rates := &g.Latest
+	if len(g.Members) == 1 {
+		rates = &g.New
+	}
+	for _, signal := range fleet.Signals() {
+		switch {
+		case signal.IsGauge():
+			b.add(g.Scope, signal.Metric(), g.Gauges[signal])
+		case signal.IsCounter():
+			b.add(g.Scope, signal.Metric(), rates.Rate(signal))
+		case g.New.Increase(signal).IsKnown():
+			histogram := g.New.Histogram(signal)
+			b.add(g.Scope, signal.Metric(), g.New.Increase(signal))
+			b.add(g.Scope, signal.SumMetric(), fleet.Known(histogram.Sum))
+			for _, bucket := range histogram.Buckets {
+				b.addPart(g.Scope, signal.BucketMetric(), bucket.Part(), fleet.Known(bucket.Count))
+			}
+		}
+	}
+
+	var usage fleet.Tally
+	for _, pool := range g.Pools {
+		usage.Add(pool.KVUsage)
+		if len(g.Pools) > 1 && len(g.Pools) <= maxPoolSeries {
+			b.addPart(g.Scope, fleet.EachKVUsage, pool.Name, pool.KVUsage)
+		}
+	}
+	if len(g.Pools) > maxPoolSeries {
+		b.addSpread(g.Scope, fleet.EachKVUsage, usage)
+	}
+}

@@ -1,0 +1,119 @@
+package trend
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"servescope/collector/fleet"
+	"servescope/collector/history"
+	"servescope/views/chart"
+)
+
+func isBlank(line chart.Line) bool {
+	return !slices.ContainsFunc(line.Points, func(p fleet.Point) bool { return p.Value.IsKnown() })
+}
+
+// reader is one read of one chart.
+type reader struct {
+	ctx     context.Context
+	store   *history.Store
+	subject Subject
+	window  history.Window
+}
+
+func (r reader) lines(readers ...lineReader) ([]chart.Line, error) {
+	var all []chart.Line
+	for _, read := range readers {
+		lines, err := read(r)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, slices.DeleteFunc(lines, isBlank)...)
+	}
+	return all, nil
+}
+
+func (r reader) query(metric fleet.Metric, fold history.Fold) history.Query {
+	return history.Query{Metric: metric, Scope: r.subject.Scope, Window: r.window, Fold: fold}
+}
+
+// points reads a Metric that has no parts.
+func (r reader) points(metric fleet.Metric, fold history.Fold) ([]fleet.Point, error) {
+	series, err := r.store.Read(r.ctx, r.query(metric, fold))
+	if len(series) == 0 {
+		return nil, err
+	}
+	return series[0].Points, nil
+}
+
+// bandFromStep is the step from which a mean hides enough that its range is drawn around it.
+const bandFromStep = time.Minute
+
+// line reads the mean of each step.
+func line(label string, metric fleet.Metric) lineReader {
+	return func(r reader) ([]chart.Line, error) {
+		points, err := r.points(metric, history.Mean)
+		l := chart.Line{Label: label, Points: points}
+		if err == nil && len(points) > 0 && r.window.Step >= bandFromStep {
+			if l.Low, err = r.points(metric, history.Min); err == nil {
+				l.High, err = r.points(metric, history.Max)
+			}
+		}
+		return []chart.Line{l}, err
+	}
+}
+
+// parts reads a line for each part of a Metric.
+func parts(metric fleet.Metric, weight chart.Weight) lineReader {
+	return func(r reader) ([]chart.Line, error) {
+		series, err := r.store.Read(r.ctx, r.query(metric, history.Mean))
+		lines := make([]chart.Line, len(series))
+		for i, part := range series {
+			lines[i] = chart.Line{Label: part.Name, Points: part.Points, Weight: weight}
+		}
+		return lines, err
+	}
+}
+
+// meanAndParts draws a bold mean over its thin parts, or the mean alone if it has only one.
+func meanAndParts(mean lineReader, each fleet.Metric) lineReader {
+	return func(r reader) ([]chart.Line, error) {
+		lines, err := mean(r)
+		if err != nil {
+			return nil, err
+		}
+		thin, err := parts(each, chart.Thin)(r)
+		if len(thin) < 2 {
+			return lines, err
+		}
+		lines[0].Weight = chart.Bold
+		return append(lines, thin...), nil
+	}
+}
+
+// dashed is for a line that often lies exactly on another, which would otherwise hide it.
+func dashed(read lineReader) lineReader {
+	return func(r reader) ([]chart.Line, error) {
+		lines, err := read(r)
+		for i := range lines {
+			lines[i].Weight = chart.Dashed
+		}
+		return lines, err
+	}
+}
+
+// scaled turns stored values into the chart's unit.
+func scaled(factor float64, read lineReader) lineReader {
+	return func(r reader) ([]chart.Line, error) {
+		lines, err := read(r)
+		for _, l := range lines {
+			for _, points := range [][]fleet.Point{l.Points, l.Low, l.High} {
+				for i := range points {
+					points[i].Value = points[i].Value.Times(factor)
+				}
+			}
+		}
+		return lines, err
+	}
+}
