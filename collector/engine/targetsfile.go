@@ -3,12 +3,10 @@ package engine
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -39,15 +37,15 @@ func parseTargets(text []byte) ([]Spec, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("line 1: the file is empty; write [] for no targets")
 	}
+	documents, err := parseYAML(text)
+	if err != nil {
+		return nil, err
+	}
 	var specs []Spec
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for _, document := range documents {
 		var groups targetGroups
-		err := documents.Decode(&groups)
-		if errors.Is(err, io.EOF) {
-			return specs, nil
-		}
-		if err != nil {
-			return nil, explainSyntax(text, err)
+		if err := document.Decode(&groups); err != nil {
+			return nil, firstMistake(err)
 		}
 		for _, group := range groups {
 			more, err := group.specs()
@@ -57,48 +55,7 @@ func parseTargets(text []byte) ([]Spec, error) {
 			specs = append(specs, more...)
 		}
 	}
-}
-
-// lineError is a mistake in what a line says, as opposed to its syntax.
-type lineError struct {
-	line  int
-	cause string
-}
-
-func (e lineError) Error() string { return fmt.Sprintf("line %d: %s", e.line, e.cause) }
-
-// explainSyntax makes sure that an error names its line. In JSON the YAML parser names the line
-// where the enclosing list began, so the JSON parser is asked.
-func explainSyntax(text []byte, err error) error {
-	if _, ok := errors.AsType[lineError](err); ok {
-		return err
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
-		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
-			return lineError{1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), syntax.Error()}
-		}
-	}
-	cause := strings.TrimPrefix(err.Error(), "yaml: ")
-	if wrongType, ok := errors.AsType[*yaml.TypeError](err); ok {
-		cause = wrongType.Errors[0]
-	}
-	if strings.HasPrefix(cause, "line ") {
-		return errors.New(cause)
-	}
-	// The parser gives no line for the first one, a bad character or an unknown alias.
-	return lineError{firstBadLine(text, err), cause}
-}
-
-// firstBadLine finds the shortest run of whole lines that fails in the same way as all of them.
-func firstBadLine(text []byte, failure error) int {
-	ends := []int{0}
-	for line := range bytes.Lines(text) {
-		ends = append(ends, ends[len(ends)-1]+len(line))
-	}
-	return sort.Search(len(ends)-1, func(lines int) bool {
-		err := yaml.Unmarshal(text[:ends[lines]], new(yaml.Node))
-		return err != nil && err.Error() == failure.Error()
-	})
+	return specs, nil
 }
 
 type targetGroups []targetGroup

@@ -129,7 +129,7 @@ func newDeployment(targets []*Target) deployment {
 
 // witnesses returns the targets whose values of s add up to the group's.
 func (d deployment) witnesses(s Signal) []*Target {
-	reports := func(t *Target) bool { return t.Reports(s) }
+	reports := func(t *Target) bool { return t.Health.Up() && t.Reports(s) }
 	workers := d.onTheRightSide(d.routed, s)
 	// A router times the whole request, of which a worker sees only its own part.
 	routerIsBetter := s.IsHistogram() || !slices.ContainsFunc(workers, reports)
