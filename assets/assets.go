@@ -7,11 +7,13 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"mime"
+	"strings"
 
 	"servescope/views/chart"
 )
 
-//go:embed css js theme.js icon.svg third_party/*.js
+//go:embed css js theme.js guest.js keyframes.css icon.svg third_party/*.js
 var files embed.FS
 
 // Asset is one file as it is served.
@@ -22,25 +24,36 @@ type Asset struct {
 
 // The assets. ThemeScript blocks the first paint, and Script is deferred.
 var (
-	Stylesheet  = bundle("css", "text/css; charset=utf-8", chart.Stylesheet, "css/*.css")
-	Script      = bundle("js", "text/javascript; charset=utf-8", chart.Script, "third_party/*.js", "js/*.js")
-	ThemeScript = bundle("js", "text/javascript; charset=utf-8", "", "theme.js")
-	Icon        = bundle("svg", "image/svg+xml", "", "icon.svg")
+	Stylesheet  = newAsset(".css", read("css/*.css")+chart.Stylesheet)
+	Script      = newAsset(".js", read("third_party/*.js")+read("js/*.js")+chart.Script)
+	ThemeScript = newAsset(".js", read("theme.js"))
+	Icon        = newAsset(".svg", read("icon.svg"))
 
-	All = []Asset{Stylesheet, Script, ThemeScript, Icon}
+	// The guest assets are for panels inside other people's pages.
+	GuestStylesheet = newAsset(".css", scoped(string(Stylesheet.Body))+read("keyframes.css"))
+	GuestScript     = newAsset(".js", read("guest.js"))
+
+	All = []Asset{Stylesheet, Script, ThemeScript, Icon, GuestStylesheet, GuestScript}
 )
 
-// bundle joins the files that match each pattern, in name order, and then extra.
-func bundle(extension, contentType, extra string, patterns ...string) Asset {
-	var body []byte
-	for _, pattern := range patterns {
-		for _, name := range must(fs.Glob(files, pattern)) {
-			body = append(append(body, must(files.ReadFile(name))...), '\n')
-		}
+func newAsset(extension, body string) Asset {
+	sum := sha256.Sum256([]byte(body))
+	return Asset{Path: fmt.Sprintf("/assets/%x%s", sum[:6], extension), ContentType: mime.TypeByExtension(extension), Body: []byte(body)}
+}
+
+// read joins the files that match a pattern, in name order.
+func read(pattern string) string {
+	var joined strings.Builder
+	for _, name := range must(fs.Glob(files, pattern)) {
+		joined.Write(must(files.ReadFile(name)))
+		joined.WriteByte('\n')
 	}
-	body = append(body, extra...)
-	sum := sha256.Sum256(body)
-	return Asset{Path: fmt.Sprintf("/assets/%x.%s", sum[:6], extension), ContentType: contentType, Body: body}
+	return joined.String()
+}
+
+// scoped nests every rule under a panel's root, which takes the place of the page's root and body.
+func scoped(css string) string {
+	return ".servescope {\n" + strings.NewReplacer(":root", "&", "\nbody {", "\n& {").Replace(css) + "}\n"
 }
 
 // must is for reads of embedded files, which cannot fail once the program has compiled.

@@ -1,6 +1,10 @@
 package collector
 
-import "servescope/collector/fleet"
+import (
+	"strings"
+
+	"servescope/collector/fleet"
+)
 
 // Past maxPoolSeries engines a group keeps only the spread of their KV usage. No legend holds more.
 const maxPoolSeries = 16
@@ -44,14 +48,41 @@ func (b *batch) addEngineGroup(g *fleet.EngineGroup) {
 		}
 	}
 
-	var usage fleet.Tally
-	for _, pool := range g.Pools {
-		usage.Add(pool.KVUsage)
-		if len(g.Pools) > 1 && len(g.Pools) <= maxPoolSeries {
-			b.addPart(g.Scope, fleet.EachKVUsage, pool.Name, pool.KVUsage)
+	b.addPools(g)
+}
+
+// addPools names engines after their Instances. Unlike the shortest names that tell them apart,
+// those stay the same when another engine goes down.
+func (b *batch) addPools(g *fleet.EngineGroup) {
+	if len(g.Pools) > maxPoolSeries {
+		var usage fleet.Tally
+		for _, pool := range g.Pools {
+			usage.Add(pool.KVUsage)
+		}
+		b.addSpread(g.Scope, fleet.EachKVUsage, usage)
+		return
+	}
+	sharing := map[string]int{}
+	for _, t := range g.MemberList() {
+		if t.MirrorOf == "" && t.Kind != fleet.KindLMCache {
+			sharing[t.InstanceID]++
 		}
 	}
-	if len(g.Pools) > maxPoolSeries {
-		b.addSpread(g.Scope, fleet.EachKVUsage, usage)
+	for _, t := range g.MemberList() {
+		for _, pool := range t.Pools {
+			var name []string
+			if g.Scope.Kind != fleet.InstanceScope {
+				name = append(name, t.InstanceID)
+			}
+			if sharing[t.InstanceID] > 1 {
+				name = append(name, t.HostPort)
+			}
+			if len(t.Pools) > 1 {
+				name = append(name, "#"+pool.Name)
+			}
+			if t.MirrorOf == "" && len(name) > 0 {
+				b.addPart(g.Scope, fleet.EachKVUsage, strings.Join(name, " "), pool.KVUsage)
+			}
+		}
 	}
 }

@@ -1,35 +1,54 @@
 package handlers
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/base64"
+	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 )
 
-// Access says who may read the console. The zero value serves loopback host names only.
+// Access says who may use the console. The zero value serves loopback host names only.
 type Access struct {
 	// Token is demanded as a Bearer token, or as the Basic password.
 	Token string
 	// Open serves everyone.
 	Open bool
+	// PublicURL is where browsers reach the console, if a reverse proxy stands before it. Its path
+	// has no trailing slash.
+	PublicURL url.URL
+	// EmbedOrigins may frame and fetch panels.
+	EmbedOrigins []string
 }
 
+// guard stands before every route, so that a new one is closed until it is named here.
 func (a Access) guard(next echo.HandlerFunc) echo.HandlerFunc {
+	crossSite := http.NewCrossOriginProtection()
+	if a.PublicURL.Host != "" {
+		_ = crossSite.AddTrustedOrigin(a.publicOrigin()) // a scheme and a host always pass
+	}
 	return func(c echo.Context) error {
 		r := c.Request()
 		switch {
-		case a.Token != "":
-			if subtle.ConstantTimeCompare([]byte(presentedToken(r)), []byte(a.Token)) != 1 {
+		case c.Path() == "/healthz", strings.HasPrefix(c.Path(), "/assets/"):
+		case a.Token != "" && !a.hasToken(r) && !a.isSigned(r):
+			// A password prompt inside someone else's page would only teach people to give the token away.
+			if !r.URL.Query().Has("sig") {
 				c.Response().Header().Set(echo.HeaderWWWAuthenticate, `Basic realm="servescope"`)
-				return denial{http.StatusUnauthorized, "This console needs its token, as a Bearer token or as the password."}
 			}
+			return denial{http.StatusUnauthorized, "This console needs its token, as a Bearer token or as the password, or a URL signed for this very panel."}
 		// Otherwise any web page could read the console, by pointing its own host name at 127.0.0.1.
-		case !a.Open && !IsLoopback((&url.URL{Host: r.Host}).Hostname()):
-			return denial{http.StatusForbidden, "Without --token or --no-auth, only loopback host names are served."}
+		case a.Token == "" && !a.Open && !a.isOwnHost(r.Host):
+			return denial{http.StatusForbidden, "Without --token or --no-auth, only loopback host names and that of --public-url are served."}
+		case crossSite.Check(r) != nil:
+			return denial{http.StatusForbidden, "Writes from another site are refused."}
 		}
 		return next(c)
 	}
@@ -43,14 +62,17 @@ type denial struct {
 
 func (d denial) Error() string { return d.message }
 
-func presentedToken(r *http.Request) string {
-	if _, password, ok := r.BasicAuth(); ok {
-		return password
-	}
+func (a Access) hasToken(r *http.Request) bool {
+	_, presented, _ := r.BasicAuth()
 	if scheme, token, _ := strings.Cut(r.Header.Get(echo.HeaderAuthorization), " "); strings.EqualFold(scheme, "Bearer") {
-		return token
+		presented = token
 	}
-	return ""
+	return subtle.ConstantTimeCompare([]byte(presented), []byte(a.Token)) == 1
+}
+
+func (a Access) isOwnHost(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	return IsLoopback(host) || host != "" && strings.EqualFold(host, a.PublicURL.Hostname())
 }
 
 // IsLoopback reports whether a host name or address can only mean this machine.
@@ -59,18 +81,35 @@ func IsLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
-const (
-	pagePolicy = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
-	// A stand-alone chart carries its own styles, and nothing else.
-	imagePolicy = "default-src 'none'; style-src 'unsafe-inline'"
-)
+func (a Access) publicOrigin() string { return a.PublicURL.Scheme + "://" + a.PublicURL.Host }
 
-func secureHeaders(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		header := c.Response().Header()
-		header.Set(echo.HeaderContentSecurityPolicy, pagePolicy)
-		header.Set(echo.HeaderXContentTypeOptions, "nosniff")
-		header.Set(echo.HeaderReferrerPolicy, "same-origin")
-		return next(c)
+// isEmbeddable reports whether a path is a panel or a chart image.
+func isEmbeddable(path string) bool {
+	return strings.HasPrefix(path, "/embed/") || strings.HasPrefix(path, "/fragments/") ||
+		strings.HasPrefix(path, "/charts/") && strings.HasSuffix(path, ".svg")
+}
+
+// unsignedParams change how a panel looks, and never what it is about.
+var unsignedParams = []string{"sig", "poll", "open", "theme", "tz", "width"}
+
+func (a Access) signature(path string, params url.Values) string {
+	params = maps.Clone(params)
+	maps.DeleteFunc(params, func(name string, _ []string) bool { return slices.Contains(unsignedParams, name) })
+	mac := hmac.New(sha256.New, []byte(a.Token))
+	mac.Write([]byte((&url.URL{Path: path, RawQuery: params.Encode()}).String()))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// signed returns a path and query that open one panel without the token, for as long as that stays the same.
+func (a Access) signed(path string, params url.Values) string {
+	params = maps.Clone(params)
+	if a.Token != "" {
+		params.Set("sig", a.signature(path, params))
 	}
+	return strings.TrimSuffix(path+"?"+params.Encode(), "?")
+}
+
+func (a Access) isSigned(r *http.Request) bool {
+	params := r.URL.Query()
+	return isEmbeddable(r.URL.Path) && hmac.Equal([]byte(params.Get("sig")), []byte(a.signature(r.URL.Path, params)))
 }

@@ -133,6 +133,7 @@ func (s *server) readChart(ctx context.Context, r *request, name string, points 
 func (s *server) chartFile(ctx context.Context, r *request) (*document, error) {
 	switch name, extension, _ := strings.Cut(r.lastSegment(), "."); extension {
 	case "":
+		r.Params.Set("name", name)
 		trends, err := s.largeChart(ctx, r, name)
 		if err != nil {
 			return nil, err
@@ -148,9 +149,7 @@ func (s *server) chartFile(ctx context.Context, r *request) (*document, error) {
 }
 
 func (s *server) chartPanel(ctx context.Context, r *request) (templ.Component, error) {
-	name := r.Params.Get("name")
-	r.Params.Del("name")
-	trends, err := s.largeChart(ctx, r, name)
+	trends, err := s.largeChart(ctx, r, r.Params.Get("name"))
 	return views.LargeChart(r.View, trends), err
 }
 
@@ -195,8 +194,9 @@ func (s *server) chartTable(ctx context.Context, r *request, name string) (*docu
 		return nil, err
 	}
 	doc := newDocument("text/csv; charset=utf-8", table.Bytes())
-	if doc.filename = name + ".csv"; r.Demo {
-		doc.filename = "simulated-" + doc.filename
+	if r.Demo {
+		name = "simulated-" + name
 	}
+	doc.offerAs(name + ".csv")
 	return doc, nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -57,11 +56,11 @@ func (s *server) sendError(err error, c echo.Context) error {
 	switch {
 	case strings.HasPrefix(path, "/api/"):
 		return c.JSON(reply.status, map[string]string{"error": reply.message})
-	case strings.HasPrefix(path, "/fragments/"), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
+	// A signed URL must not be answered with a page, whose suggestions would name other Instances.
+	case isEmbeddable(path), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
 		return c.String(reply.status, reply.message+"\n")
 	}
-	view := views.View{Snapshot: s.Snapshot(), Zone: time.UTC, Demo: s.Demo}
-	page, err := renderHTML(c.Request().Context(), views.ErrorPage(view, reply.status, reply.message, reply.suggestions))
+	page, err := renderHTML(c.Request().Context(), views.ErrorPage(s.newView(), reply.status, reply.message, reply.suggestions))
 	if err != nil {
 		return err
 	}

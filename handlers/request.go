@@ -17,13 +17,25 @@ import (
 type request struct {
 	views.View
 	path string
+	// origin is the scheme and host at which other sites reach the console.
+	origin string
+}
+
+func (s *server) newView() views.View {
+	return views.View{Snapshot: s.Snapshot(), Zone: time.UTC, Base: s.Access.PublicURL.EscapedPath(), Demo: s.Demo}
 }
 
 func (s *server) newRequest(c echo.Context) (*request, error) {
 	r := &request{
-		View: views.View{Snapshot: s.Snapshot(), Params: c.Request().URL.Query(), Zone: time.UTC, Demo: s.Demo},
-		path: c.Request().URL.Path,
+		View:   s.newView(),
+		path:   c.Request().URL.Path,
+		origin: "http://" + c.Request().Host,
 	}
+	if s.Access.PublicURL.Host != "" {
+		r.origin = s.Access.publicOrigin()
+	}
+	r.Params, r.Framed = c.Request().URL.Query(), strings.HasPrefix(r.path, "/embed/")
+	r.Params.Del("sig") // it opens one URL, so no link may carry it along
 	if _, err := oneOf(r, "theme", "light", "dark"); err != nil {
 		return nil, err
 	}
@@ -42,7 +54,13 @@ func (s *server) newRequest(c echo.Context) (*request, error) {
 }
 
 func (r *request) cacheKey() string {
-	return fmt.Sprintf("%q %s %s", r.path, r.Zone, r.Params.Encode())
+	return fmt.Sprintf("%q %q %s %s", r.origin, r.path, r.Zone, r.Params.Encode())
+}
+
+// take returns a parameter that is about this one request, and keeps it out of links.
+func (r *request) take(name string) string {
+	defer r.Params.Del(name)
+	return r.Params.Get(name)
 }
 
 // lastSegment returns the route's one path parameter.

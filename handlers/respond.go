@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"mime"
 	"net/http"
 	"strconv"
@@ -29,10 +30,9 @@ const (
 // document is a finished reply, which any number of viewers can be sent.
 type document struct {
 	contentType, etag string
-	// filename makes it a download.
-	filename string
-	body     []byte
-	gzipped  func() []byte
+	header            http.Header
+	body              []byte
+	gzipped           func() []byte
 }
 
 var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
@@ -42,6 +42,7 @@ func newDocument(contentType string, body []byte) *document {
 	return &document{
 		contentType: contentType,
 		etag:        fmt.Sprintf(`W/"%x"`, sum[:12]),
+		header:      http.Header{},
 		body:        body,
 		gzipped: sync.OnceValue(func() []byte {
 			var packed bytes.Buffer
@@ -55,16 +56,16 @@ func newDocument(contentType string, body []byte) *document {
 	}
 }
 
+// offerAs makes the document a download.
+func (d *document) offerAs(filename string) {
+	d.header.Set(echo.HeaderContentDisposition, mime.FormatMediaType("attachment", map[string]string{"filename": filename}))
+}
+
 func (d *document) send(c echo.Context, status int) error {
 	header := c.Response().Header()
 	header.Set("ETag", d.etag)
 	header.Add(echo.HeaderVary, echo.HeaderAcceptEncoding)
-	if d.contentType == svgType {
-		header.Set(echo.HeaderContentSecurityPolicy, imagePolicy)
-	}
-	if d.filename != "" {
-		header.Set(echo.HeaderContentDisposition, mime.FormatMediaType("attachment", map[string]string{"filename": d.filename}))
-	}
+	maps.Copy(header, d.header)
 	if status == http.StatusOK && c.Request().Header.Get("If-None-Match") == d.etag {
 		return c.NoContent(http.StatusNotModified)
 	}

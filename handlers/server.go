@@ -34,14 +34,16 @@ type server struct {
 }
 
 // New returns the console's routes.
-func New(config Config) http.Handler {
+func New(config Config) *echo.Echo {
 	s := &server{Config: config}
 	e := echo.New()
 	e.HTTPErrorHandler = s.handleError
-	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true, DisableErrorHandler: true}), secureHeaders)
+	e.Pre(config.Access.stripPrefix)
+	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true, DisableErrorHandler: true}))
+	e.Use(config.Access.browserRules, config.Access.guard)
 
-	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
-		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
+	get := func(path string, handler echo.HandlerFunc) {
+		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler)
 	}
 	get("/healthz", func(c echo.Context) error { return c.JSON(http.StatusOK, map[string]bool{"ok": true}) })
 	for _, asset := range assets.All {
@@ -52,14 +54,16 @@ func New(config Config) http.Handler {
 		"/instances/*":        html(s.instancePage),
 		"/engines":            html(s.enginesPage),
 		"/api/v1/engines":     asJSON(s.enginesJSON),
-		"/fragments/:panel":   html(s.fragment),
+		"/fragments/:panel":   s.fragment,
+		"/embed/:panel":       html(s.framedPanel),
+		"/share/:panel":       html(s.sharePage),
 		"/charts/:file":       s.chartFile,
 		"/api/v1/instances":   asJSON(instancesJSON),
 		"/api/v1/history":     asJSON(s.historyJSON),
 		"/api/v1/diagnostics": asJSON(s.diagnosticsJSON),
 		"/api/v1/raw":         rawReply,
 	} {
-		get(path, s.perSnapshot(render), config.Access.guard)
+		get(path, s.perSnapshot(render))
 	}
 	return e
 }

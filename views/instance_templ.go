@@ -68,7 +68,7 @@ func InstancePage(v View, d InstanceDetail) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = panel(v, "instance", Instance(v, d), "id", d.ID, "proxy", d.Proxy).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = panel(v, "instance", WithEmbedLink(v, "instance", Instance(v, d)), "id", d.ID, "proxy", d.Proxy).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -518,7 +518,7 @@ func ChartPage(v View, trends Trends) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = panel(v, "chart", LargeChart(v, trends), "name", trends.Charts[0].Name).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = panel(v, "chart", WithEmbedLink(v, "chart", LargeChart(v, trends)), "name", trends.Charts[0].Name).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

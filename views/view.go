@@ -24,6 +24,8 @@ type View struct {
 	Zone   *time.Location
 	// Base is the prefix of every URL.
 	Base string
+	// Framed marks a page for an iframe, whose links open outside it.
+	Framed bool
 	// Demo marks simulated data.
 	Demo bool
 }
@@ -68,8 +70,10 @@ func (v View) pageURL(path string, pairs ...string) templ.SafeURL {
 
 // sameURL is the page at path as it is now, with some parameters changed.
 func (v View) sameURL(path string, pairs ...string) templ.SafeURL {
-	// These two belong to one poll, not to the page.
-	keep := slices.DeleteFunc(slices.Collect(maps.Keys(v.Params)), func(name string) bool { return name == "width" || name == "open" })
+	// Width and open belong to one poll, and name is part of a chart page's path.
+	keep := slices.DeleteFunc(slices.Collect(maps.Keys(v.Params)), func(name string) bool {
+		return name == "width" || name == "open" || name == "name" && strings.HasPrefix(path, "/charts/")
+	})
 	return v.link(path, keep, pairs)
 }
 

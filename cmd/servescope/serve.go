@@ -38,6 +38,10 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	if err := s.validate(); err != nil {
 		return err
 	}
+	access, err := s.accessRules()
+	if err != nil {
+		return err
+	}
 	var cleanup closers
 	defer func() { err = errors.Join(err, cleanup.close()) }()
 
@@ -72,7 +76,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	fmt.Fprintf(stdout, "servescope is ready at %s\n", browsableURL(listener.Addr().(*net.TCPAddr)))
 	return serveHTTP(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
-		Access: s.access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
+		Access: access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
 	}))
 }
 
@@ -109,7 +113,7 @@ func openStores(ctx context.Context, s *settings, config *collector.Config, clea
 }
 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -41,7 +41,9 @@ type settings struct {
 	guessedProxy, guessedScheduler string
 	host                           host.Config
 
-	access handlers.Access
+	access       handlers.Access
+	publicURL    string
+	embedOrigins []string
 }
 
 func defaultSettings() *settings {
@@ -72,6 +74,9 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
 	flags.BoolVar(&s.access.Open, "no-auth", false, "serve beyond loopback without a token")
 
+	flags.StringVar(&s.publicURL, "public-url", "", "`URL` at which browsers reach the console through a reverse proxy; it may have a path")
+	flags.StringArrayVar(&s.embedOrigins, "embed-origin", nil, "`origin` that may frame and fetch panels, such as https://portal.example.com (repeats)")
+
 	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
 	flags.Var(&s.retention, "retention", "how long history is kept")
 	flags.Var(&s.retentionSize, "retention-size", "how large history may grow")
@@ -87,7 +92,7 @@ func (s *settings) validate() error {
 	switch {
 	case badListen != nil:
 		return fmt.Errorf("--listen must be host:port: %w", badListen)
-	case !handlers.IsLoopback(listenHost) && s.access == handlers.Access{}:
+	case !handlers.IsLoopback(listenHost) && s.access.Token == "" && !s.access.Open:
 		return fmt.Errorf("--listen %s is not a loopback address: add --token, or --no-auth to let anyone in", s.listen)
 	case s.access.Token != "" && s.access.Open:
 		return errors.New("--token and --no-auth contradict each other")

@@ -157,7 +157,7 @@ func shortNIC(name string) string {
 
 func isNICDetail(word string) bool {
 	switch word {
-	case "mellanox", "nvidia", "intel", "broadcom", "ethernet", "network", "controller", "adapter",
+	case "mellanox", "nvidia", "intel", "broadcom", "corporation", "technologies", "inc.", "ethernet", "network", "controller", "adapter",
 		"connection", "family", "series", "gigabit", "pci", "express", "pcie", "mlx5gen":
 		return true
 	}

@@ -21,8 +21,12 @@ func ParseAddress(text string) (Address, error) {
 	}
 	// No error below quotes the text: it may hold a password.
 	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" {
+	if err != nil || strings.Trim(u.Hostname(), "0123456789") == "" { // a port alone is no host
 		return Address{}, errors.New("not an address: expected host:port or http://host:port")
+	}
+	// Such a password ends the host early: the user name would be contacted, and the rest printed.
+	if strings.Contains(u.EscapedPath()+u.RawQuery+u.EscapedFragment(), "@") {
+		return Address{}, errors.New("there is an @ after the host: percent-encode it, or any /, ? and # in the password")
 	}
 	if u.Scheme != "http" && u.Scheme != "https" {
 		return Address{}, fmt.Errorf("scheme %q is not supported: use http or https", u.Scheme)

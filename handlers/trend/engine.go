@@ -116,7 +116,7 @@ func distribution(name, title string, signal fleet.Signal) Spec {
 			return nil, err
 		}
 		d := chart.Distribution{Unit: millisecondsAxis.Unit}
-		for _, bucket := range histogram.Buckets {
+		for _, bucket := range histogram.Bars() {
 			d.Bins = append(d.Bins, chart.Bin{Low: bucket.Low * 1000, High: bucket.High * 1000, Count: bucket.Count})
 		}
 		for _, q := range percentiles {

@@ -107,13 +107,30 @@ func dashed(read lineReader) lineReader {
 func scaled(factor float64, read lineReader) lineReader {
 	return func(r reader) ([]chart.Line, error) {
 		lines, err := read(r)
-		for _, l := range lines {
-			for _, points := range [][]fleet.Point{l.Points, l.Low, l.High} {
-				for i := range points {
-					points[i].Value = points[i].Value.Times(factor)
-				}
+		return times(lines, factor), err
+	}
+}
+
+// inReadableUnit draws seconds where an axis would read "30k ms". The lines that it is given stay as they are.
+func inReadableUnit(c chart.Lines) chart.Lines {
+	const secondsFromMs = 3000
+	isLong := func(p fleet.Point) bool { return p.Value.AtLeast(secondsFromMs) }
+	if c.Axis != millisecondsAxis || !slices.ContainsFunc(c.Lines, func(l chart.Line) bool { return slices.ContainsFunc(l.Points, isLong) }) {
+		return c
+	}
+	c.Axis.Unit, c.Lines = "s", times(c.Lines, 0.001)
+	return c
+}
+
+func times(lines []chart.Line, factor float64) []chart.Line {
+	lines = slices.Clone(lines)
+	for i := range lines {
+		for _, points := range []*[]fleet.Point{&lines[i].Points, &lines[i].Low, &lines[i].High} {
+			*points = slices.Clone(*points)
+			for j, point := range *points {
+				(*points)[j].Value = point.Value.Times(factor)
 			}
 		}
-		return lines, err
 	}
+	return lines
 }

@@ -96,7 +96,7 @@ func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject
 	case spec.stacked:
 		result.Chart = chart.Stack{From: window.From, To: window.To, Axis: spec.axis, Layers: lines}
 	default:
-		result.Chart = chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines}
+		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines})
 	}
 
 	switch note, empty := spec.explain(subject); {
