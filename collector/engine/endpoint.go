@@ -56,7 +56,8 @@ func (e *endpoint) take(page []byte, at time.Time, maxGap time.Duration) error {
 	if at.Sub(e.health.ReadAt) > maxGap {
 		e.tracker, e.window, e.unread = tracker{}, window{}, fleet.Activity{}
 	}
-	if e.adapter == nil || e.adapter == dynamoWorker {
+	// The page of an engine that is running is spared this search.
+	if !e.health.Up() || !e.adapter.serves || e.adapter == dynamoWorker {
 		e.tracker.frontendPrefix = frontendPrefix(page)
 	}
 	f, found, err := e.tracker.read(page, at)

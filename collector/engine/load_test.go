@@ -50,7 +50,7 @@ func BenchmarkAgainstPrometheus(b *testing.B) {
 		page := pages[min(int(time.Since(began)/loadInterval), len(pages)-1)]
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 		w.Header().Set("Content-Length", strconv.Itoa(len(page)))
-		w.Write(page)
+		_, _ = w.Write(page)
 	})
 	list, _ := json.Marshal([]map[string][]string{{"targets": addresses}})
 	targets := writeFile(b, filepath.Join(dir, "targets.json"), string(list))

@@ -98,7 +98,7 @@ func parseLabels(series []byte) (labels.Labels, error) {
 	}
 	var all labels.Labels
 	parser.Labels(&all)
-	return labels.NewBuilder(all).Del(labels.MetricName).Labels(), nil
+	return labels.NewBuilder(all).Del("__name__").Labels(), nil
 }
 
 // frontendPrefix returns what a Dynamo frontend's metrics start with, which its operator can

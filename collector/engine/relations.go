@@ -61,10 +61,13 @@ func settleBackends(targets []fleet.Target, related []relations) {
 // resolveMirrors turns each mirror_of, an Instance id or an address, into the original's URL.
 func resolveMirrors(targets []fleet.Target, related []relations) {
 	byName := make(map[string]int, 2*len(targets))
-	for i := len(targets) - 1; i >= 0; i-- {
+	for i := range targets {
+		if targets[i].Kind == fleet.KindAgent {
+			continue
+		}
 		id := targets[i].InstanceID
 		// Mirrors often share their original's Instance id.
-		if other, taken := byName[id]; !taken || related[i].mirrorOf == "" || related[other].mirrorOf != "" {
+		if other, taken := byName[id]; !taken || related[i].mirrorOf == "" && related[other].mirrorOf != "" {
 			byName[id] = i
 		}
 		byName[related[i].key] = i

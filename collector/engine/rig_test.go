@@ -29,7 +29,7 @@ func newServer(t *testing.T) *server {
 		defer s.mu.Unlock()
 		s.asked[r.URL.Path]++
 		if page, ok := s.pages[r.URL.Path]; ok {
-			io.WriteString(w, page)
+			_, _ = io.WriteString(w, page)
 		} else {
 			http.NotFound(w, r)
 		}

@@ -69,6 +69,15 @@ func TestABadPageCostsOnlyItsTarget(t *testing.T) {
 	wantText(t, "metrics off", watch(t, "").round()[0].Health.Error, "--enable-metrics")
 }
 
+func TestAFrontendsOwnPrefixIsFoundOnEveryPage(t *testing.T) {
+	const page = "acme_model_kv_cache_block_size{model=\"m\"} 32\nacme_queued_requests{model=\"m\"} 4"
+	r := watch(t, "")
+	r.round(page)
+	wantText(t, "error", r.round("<html>")[0].Health.Error, "HTML page")
+	r.now = r.now.Add(time.Hour)
+	want(t, "waiting after an outage", r.round(page)[0].Gauges[fleet.Waiting], 4)
+}
+
 func TestMirrorsAreSuspectedButMergedOnlyIfDeclared(t *testing.T) {
 	a, b := newServer(t), newServer(t)
 	path := writeFile(t, "", fmt.Sprintf("- targets: [%q, %q]", a.URL, b.URL))

@@ -167,7 +167,7 @@ func (t *tracker) fallen() string {
 	if i < 0 {
 		return ""
 	}
-	return t.series[i].metric.String()
+	return t.series[i].String()
 }
 
 func (t *tracker) frame(at time.Time, found *findings) *frame {
@@ -185,9 +185,9 @@ func (t *tracker) frame(at time.Time, found *findings) *frame {
 			found.events += value
 			next = s.advance(at, f.seconds)
 		case s.listedOn == t.page:
-			found.unusable, s.returning = s.metric.String(), true
+			found.unusable, s.returning = s.String(), true
 		case s.listedOn == t.page-1:
-			found.vanished = s.metric.String()
+			found.vanished = s.String()
 		default:
 			// Gone for good, perhaps. Its siblings add up without it, but a counter's family
 			// stays known, so that no poorer metric takes its place.

@@ -128,7 +128,7 @@ func (h Histogram) Quantile(q float64) Reading {
 func (h Histogram) countTo(x float64) (below, at float64) {
 	for _, b := range h.Buckets {
 		switch top := b.top(); {
-		case x == top && x == b.Low:
+		case top == b.Low && x == top:
 			at += b.Count
 		case x >= top:
 			below += b.Count
