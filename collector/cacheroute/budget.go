@@ -10,8 +10,8 @@ import (
 const (
 	lightShare = 0.02
 	listShare  = 0.01
-	// A failed request says little about its cost, and recovery must be noticed.
-	maxPauseAfterFailure = 15 * time.Second
+	// Waiting for a Proxy that answers nothing says little about our cost, and recovery must be noticed.
+	maxPauseInOutage = 15 * time.Second
 )
 
 // budget spaces rounds of requests so that they take at most a share of the time. A request's cost
@@ -40,8 +40,8 @@ func (b *budget) charge(route string, took time.Duration) {
 	b.pause += b.pauseFor(slices.Sorted(slices.Values(recent))[(len(recent)-1)/2])
 }
 
-func (b *budget) chargeFailure(took time.Duration) {
-	b.pause += min(b.pauseFor(took), maxPauseAfterFailure)
+func (b *budget) chargeOutage(took time.Duration) {
+	b.pause += min(b.pauseFor(took), maxPauseInOutage)
 }
 
 func (b *budget) pauseFor(cost time.Duration) time.Duration {

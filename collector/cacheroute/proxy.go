@@ -193,11 +193,15 @@ func (p *Proxy) ask(ctx context.Context, account *budget, route string, timeout 
 	started := p.Now()
 	body, serverTime, err := p.fetch(ctx, route, timeout)
 	at := moment{ours: p.Now(), theirs: serverTime}
+	if took := at.ours.Sub(started); err != nil && route == statusRoute {
+		account.chargeOutage(took)
+	} else {
+		// A Proxy that answers its status does the work of a list even if that then times out.
+		account.charge(route, took)
+	}
 	if err != nil {
-		account.chargeFailure(at.ours.Sub(started))
 		return at, err
 	}
-	account.charge(route, at.ours.Sub(started))
 	return at, p.accept(route, body, v)
 }
 
