@@ -57,6 +57,13 @@ func (f *flag) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+func (f flag) MarshalJSON() ([]byte, error) {
+	if !f.known {
+		return []byte("null"), nil
+	}
+	return json.Marshal(f.value)
+}
+
 func (f flag) state() fleet.State {
 	switch {
 	case !f.known:

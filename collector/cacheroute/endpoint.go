@@ -1,4 +1,5 @@
-// Package cacheroute reads the control planes of CacheRoute's Proxies and Scheduler.
+// Package cacheroute speaks CacheRoute's protocols. It reads Proxies, the Scheduler and resource
+// agents, and writes what an agent sends.
 package cacheroute
 
 import (
@@ -36,7 +37,8 @@ type Config struct {
 // endpoint asks a control plane one thing at a time, and keeps the last good reply of each route.
 type endpoint struct {
 	Config
-	replies map[string]fleet.Reply
+	limitMiB int64
+	replies  map[string]fleet.Reply
 }
 
 func newEndpoint(config Config) endpoint {
@@ -46,7 +48,7 @@ func newEndpoint(config Config) endpoint {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	return endpoint{Config: config, replies: map[string]fleet.Reply{}}
+	return endpoint{Config: config, limitMiB: replyLimitMiB, replies: map[string]fleet.Reply{}}
 }
 
 // A checker is a reply that can tell whether it is the one that was asked for.
@@ -63,7 +65,7 @@ func (e *endpoint) get(ctx context.Context, route string, timeout time.Duration,
 
 func (e *endpoint) fetch(ctx context.Context, route string, timeout time.Duration) ([]byte, time.Time, error) {
 	var body bytes.Buffer
-	request := upstream.Request{Address: e.Address.Join(route), Accept: "application/json", Timeout: timeout, LimitMiB: replyLimitMiB}
+	request := upstream.Request{Address: e.Address.Join(route), Accept: "application/json", Timeout: timeout, LimitMiB: e.limitMiB}
 	header, err := e.Client.Get(ctx, request, &body)
 	serverTime, noDate := http.ParseTime(header.Get("Date"))
 	if noDate != nil {

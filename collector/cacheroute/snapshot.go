@@ -1,122 +1,145 @@
 package cacheroute
 
 import (
-	"cmp"
-	"fmt"
+	"encoding/json"
 
 	"servescope/collector/fleet"
 )
 
-// agentSnapshot is resource_snapshot_v1, which the Proxy passes on unvalidated. The stock agent
-// sends no hostname and no CPU or NIC model; the spellings here are those of richer agents.
+// SnapshotRoute is where a resource agent serves its latest snapshot.
+const SnapshotRoute = "/v1/resource/snapshot"
+
+// UnnamedInstance is the instance_id of an agent that was given none.
+const UnnamedInstance = "unknown"
+
+// agentSnapshot is resource_snapshot_v1, as servescope both writes and reads it. In each struct the
+// stock agent's keys come first. The rest are additions, which a Proxy passes on unvalidated.
 type agentSnapshot struct {
-	Hostname string `json:"hostname"`
-	Devices  *struct {
-		CPU struct {
-			Model       string `json:"model"`
-			ModelName   string `json:"model_name"`
-			Name        string `json:"name"`
-			LogicalCPUs number `json:"logical_cpus"`
-			Cores       number `json:"cores"`
-			Load1       number `json:"load1"`
-		} `json:"cpu"`
-		GPUs    []gpuRow     `json:"gpu"`
-		Network []networkRow `json:"network"`
-	} `json:"devices"`
+	Schema       string   `json:"schema_version"`
+	AgentVersion string   `json:"agent_version"`
+	InstanceID   string   `json:"instance_id"`
+	TimestampMs  number   `json:"timestamp_ms"`
+	Devices      *devices `json:"devices"`
+	Runtime      struct{} `json:"runtime"`
+	Capacity     struct {
+		MemoryFreeRatio number `json:"memory_free_ratio"`
+		Admission       string `json:"admission_state"`
+	} `json:"capacity_hint"`
+
+	Hostname string `json:"hostname,omitempty"`
+}
+
+type devices struct {
+	GPUs    []gpuRow     `json:"gpu"`
+	CPU     cpuRow       `json:"cpu"`
+	Memory  memoryRow    `json:"memory"`
+	Network []networkRow `json:"network"`
+
+	// GPUCount vouches for the list: with it, an empty one means no GPU, and no row is a placeholder.
+	GPUCount     number `json:"gpu_count"`
+	GPUError     string `json:"gpu_error,omitempty"`
+	NetworkError string `json:"network_error,omitempty"`
+	// The totals are sent because ports may count the same traffic, and only the host can tell.
+	NetworkTotal *trafficRow `json:"network_total"`
+	RDMATotal    trafficRow  `json:"rdma_total"`
+}
+
+type cpuRow struct {
+	Usage  number `json:"utilization_pct"`
+	Load1  number `json:"load1"`
+	Load5  number `json:"load5"`
+	Load15 number `json:"load15"`
+
+	Model       string `json:"model,omitempty"`
+	Cores       number `json:"cores"`
+	LogicalCPUs number `json:"logical_cpus"`
+	// Other agents' spellings of the model.
+	ModelName string `json:"model_name,omitempty"`
+	Name      string `json:"name,omitempty"`
+}
+
+type memoryRow struct {
+	Used  number `json:"used_mb"`
+	Total number `json:"total_mb"`
+	Free  number `json:"free_mb"`
 }
 
 type gpuRow struct {
-	Index       number `json:"index"`
-	UUID        string `json:"uuid"`
-	Name        string `json:"name"`
-	Usage       number `json:"utilization_pct"`
-	UsageError  string `json:"utilization_error"`
-	MemoryUsed  number `json:"memory_used_mb"`
-	MemoryTotal number `json:"memory_total_mb"`
-	Temperature number `json:"temperature_c"`
-	Power       number `json:"power_w"`
-	Health      string `json:"health"`
+	Index        number   `json:"index"`
+	UUID         string   `json:"uuid"`
+	Name         string   `json:"name"`
+	Usage        number   `json:"utilization_pct"`
+	UsageNow     number   `json:"utilization_pct_current"`
+	UsageMean    number   `json:"utilization_pct_avg"`
+	UsageMax     number   `json:"utilization_pct_max"`
+	UsageSamples number   `json:"utilization_sample_count"`
+	WindowMs     number   `json:"utilization_window_ms"`
+	UsageOK      flag     `json:"utilization_sample_ok"`
+	UsageSource  string   `json:"utilization_source"`
+	SampledAtMs  number   `json:"utilization_sample_timestamp_ms"`
+	UsageText    nullable `json:"utilization_raw_value"`
+	UsageError   nullable `json:"utilization_error"`
+	Quality      string   `json:"utilization_sample_quality"`
+	MemoryUsed   number   `json:"memory_used_mb"`
+	MemoryTotal  number   `json:"memory_total_mb"`
+	MemoryFree   number   `json:"memory_free_mb"`
+	Temperature  number   `json:"temperature_c"`
+	Power        number   `json:"power_w"`
+	Health       string   `json:"health"`
+
+	Clock          number           `json:"clock_mhz"`
+	MaxClock       number           `json:"clock_max_mhz"`
+	Throttles      []fleet.Throttle `json:"throttle_reasons"`
+	ECCCorrected   number           `json:"ecc_corrected"`
+	ECCUncorrected number           `json:"ecc_uncorrected"`
+	RemappedRows   number           `json:"remapped_rows"`
+	RemapPending   bool             `json:"remap_pending,omitempty"`
+	RemapFailed    bool             `json:"remap_failed,omitempty"`
+	Xids           []xidRow         `json:"xid_events,omitempty"`
+	Lost           bool             `json:"lost,omitempty"`
+	SharedMemory   bool             `json:"memory_shared,omitempty"`
+	Note           string           `json:"note,omitempty"`
 }
 
+// staleQuality marks the row of a GPU whose driver hangs. Its timestamp is that of the last answer.
+const staleQuality = "stale"
+
+type xidRow struct {
+	Code number `json:"code"`
+	AtMs number `json:"timestamp_ms"`
+}
+
+// networkRow is one port.
 type networkRow struct {
-	Interface string `json:"iface"`
-	Model     string `json:"model"`
-	Name      string `json:"name"`
-	Driver    string `json:"driver"`
-	Rx        number `json:"rx_mbps"`
-	Tx        number `json:"tx_mbps"`
-	Speed     number `json:"speed_mbps"`
+	Interface nullable `json:"iface"`
+	Rx        number   `json:"rx_mbps"`
+	Tx        number   `json:"tx_mbps"`
+	Speed     number   `json:"speed_mbps"`
+
+	// Card is the same for the ports of one card.
+	Card       number     `json:"card"`
+	Model      string     `json:"model,omitempty"`
+	Driver     string     `json:"driver,omitempty"`
+	Firmware   string     `json:"firmware,omitempty"`
+	Slot       string     `json:"pci_slot,omitempty"`
+	Link       string     `json:"link,omitempty"`
+	RDMADevice string     `json:"rdma_device,omitempty"`
+	RDMA       trafficRow `json:"rdma,omitzero"`
+	// Another agent's spelling of the model.
+	Name string `json:"name,omitempty"`
 }
 
-func (s agentSnapshot) machine(bad *problems) fleet.Machine {
-	m := fleet.Machine{Hostname: s.Hostname}
-	if s.Devices == nil {
-		m.GPUs.Why = "no resource report: start a resource agent for this Instance"
-		m.NICs.Why = m.GPUs.Why
-		return m
-	}
-	cpu := s.Devices.CPU
-	m.CPU = fleet.CPU{
-		Model:   cmp.Or(cpu.Model, cpu.ModelName, cpu.Name),
-		Threads: cpu.LogicalCPUs.Or(cpu.Cores.Reading),
-		Load1:   cpu.Load1.Reading,
-	}
-	m.GPUs = gpus(s.Devices.GPUs, bad)
-	addNetwork(&m, s.Devices.Network)
-	return m
+type trafficRow struct {
+	Rx number `json:"rx_mbps"`
+	Tx number `json:"tx_mbps"`
 }
 
-func gpus(rows []gpuRow, bad *problems) fleet.Inventory[fleet.GPU] {
-	// Older agents send an empty list when nvidia-smi is missing, so it does not prove "no GPU".
-	inventory := fleet.Inventory[fleet.GPU]{Why: "the agent lists no GPU: there is none, or nvidia-smi is missing"}
-	for i, row := range rows {
-		if row.UUID == "unknown" {
-			row.UUID = ""
-		}
-		if row.UUID == "" && (row.Name == "" || row.Name == "unknown GPU") {
-			// The agent's placeholder for a failed nvidia-smi, which is not one GPU.
-			inventory.Why = "nvidia-smi failed on the host: " + cmp.Or(row.UsageError, "no reason given")
-			continue
-		}
-		field := func(name string) string { return fmt.Sprintf("devices.gpu[%d].%s", i, name) }
-		gpu := fleet.GPU{
-			Index:        i,
-			UUID:         row.UUID,
-			Model:        row.Name,
-			UsagePct:     bad.percent(field("utilization_pct"), row.Usage),
-			Memory:       memory(bad.amount(field("memory_used_mb"), row.MemoryUsed), bad.amount(field("memory_total_mb"), row.MemoryTotal)),
-			TemperatureC: bad.amount(field("temperature_c"), row.Temperature),
-			PowerW:       bad.amount(field("power_w"), row.Power),
-			Note:         row.UsageError,
-		}
-		if row.Index.IsKnown() {
-			gpu.Index = int(row.Index.whole())
-		}
-		if row.Health == "error" {
-			gpu.Note = cmp.Or(gpu.Note, "the agent reports an error")
-		}
-		inventory.Devices = append(inventory.Devices, gpu)
-	}
-	if len(inventory.Devices) > 0 {
-		inventory.Known, inventory.Why = true, ""
-	}
-	return inventory
-}
+// nullable is a string that is written as null when it is empty.
+type nullable string
 
-func addNetwork(m *fleet.Machine, rows []networkRow) {
-	m.NICs.Why = "the stock agent names one interface, which may be virtual, and no model"
-	for _, row := range rows {
-		port := fleet.Port{Interface: row.Interface, Network: fleet.Traffic{RxMbps: row.Rx.Reading, TxMbps: row.Tx.Reading}}
-		// A speed of 0 means unknown.
-		if row.Speed.AtLeast(1) {
-			port.SpeedMbps = row.Speed.Reading
-		}
-		nic := fleet.NIC{Model: cmp.Or(row.Model, row.Name), Driver: row.Driver, Ports: []fleet.Port{port}}
-		if nic.Model != "" || nic.Driver != "" {
-			m.NICs.Known, m.NICs.Why = true, ""
-		}
-		m.NICs.Devices = append(m.NICs.Devices, nic)
-		m.Interfaces = append(m.Interfaces, row.Interface)
-		m.Network = m.Network.Plus(port.Network)
+func (s nullable) MarshalJSON() ([]byte, error) {
+	if s == "" {
+		return []byte("null"), nil
 	}
+	return json.Marshal(string(s))
 }

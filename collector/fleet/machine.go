@@ -27,9 +27,12 @@ type Inventory[Device any] struct {
 // CPU covers all of a host's processors.
 type CPU struct {
 	Model    string  `json:"model,omitempty"`
+	Cores    Reading `json:"cores"`
 	Threads  Reading `json:"threads"`
 	UsagePct Reading `json:"usage_pct"`
 	Load1    Reading `json:"load1"`
+	Load5    Reading `json:"load5"`
+	Load15   Reading `json:"load15"`
 }
 
 // Memory is the fullness of host or GPU memory.
@@ -49,9 +52,14 @@ type GPU struct {
 	UsagePct Reading `json:"usage_pct"`
 	Memory   Memory  `json:"memory"`
 	// SharedMemory marks a GPU that uses the host's memory and has none of its own.
-	SharedMemory bool    `json:"shared_memory,omitempty"`
-	TemperatureC Reading `json:"temperature_c"`
-	PowerW       Reading `json:"power_w"`
+	SharedMemory bool         `json:"shared_memory,omitempty"`
+	TemperatureC Reading      `json:"temperature_c"`
+	PowerW       Reading      `json:"power_w"`
+	Clock        Clock        `json:"clock,omitzero"`
+	MemoryErrors MemoryErrors `json:"memory_errors,omitzero"`
+	// SilentSince is the driver's last answer, if it has stopped answering. The readings of that time
+	// are too old to show.
+	SilentSince time.Time `json:"silent_since,omitzero"`
 	// Lost marks a card that no longer answers. It stays listed, without readings.
 	Lost bool `json:"lost,omitempty"`
 	// Note explains readings that are missing or need care.

@@ -8,7 +8,12 @@ import (
 	"servescope/collector/fleet"
 )
 
-const gpuPatience = 2 * time.Second
+const (
+	gpuPatience = 2 * time.Second
+	// gpuFreshFor is how long an answer stands in for the next, so that a driver that is merely slower
+	// than its caller still gives readings.
+	gpuFreshFor = 3 * time.Second
+)
 
 // gpuDriver is a vendor's library. Either call may hang, and neither can be cancelled.
 type gpuDriver interface {
@@ -19,11 +24,12 @@ type gpuDriver interface {
 // gpuWatch keeps a hanging driver from hanging its caller. At most one call is in flight, so a
 // hang costs one thread however long it lasts.
 type gpuWatch struct {
-	driver   gpuDriver
-	patience time.Duration
-	inFlight chan fleet.Inventory[fleet.GPU] // nil when the driver is idle
-	last     fleet.Inventory[fleet.GPU]
-	closed   bool
+	driver          gpuDriver
+	patience        time.Duration
+	inFlight        chan fleet.Inventory[fleet.GPU] // nil when the driver is idle
+	last            fleet.Inventory[fleet.GPU]
+	askedAt, lastAt time.Time // when the call in flight and the last answered one began
+	closed          bool
 }
 
 func (w *gpuWatch) sample(ctx context.Context, now time.Time) fleet.Inventory[fleet.GPU] {
@@ -32,32 +38,37 @@ func (w *gpuWatch) sample(ctx context.Context, now time.Time) fleet.Inventory[fl
 	}
 	if w.inFlight != nil {
 		select {
-		case w.last = <-w.inFlight: // too old to show, but it names the cards
+		case w.last = <-w.inFlight:
+			w.lastAt = w.askedAt
 		default:
-			return w.unanswered()
+			return w.unanswered(now)
 		}
 	}
 	answer := make(chan fleet.Inventory[fleet.GPU], 1)
-	w.inFlight = answer
+	w.inFlight, w.askedAt = answer, now
 	go func() { answer <- w.driver.read(now) }()
 	select {
 	case w.last = <-answer:
-		w.inFlight = nil
+		w.inFlight, w.lastAt = nil, now
 		return w.last
 	case <-ctx.Done():
 	case <-time.After(w.patience):
 	}
-	return w.unanswered()
+	return w.unanswered(now)
 }
 
-// unanswered lists the cards last seen, without their readings.
-func (w *gpuWatch) unanswered() fleet.Inventory[fleet.GPU] {
+// unanswered lists the cards last seen, without their readings once those are old.
+func (w *gpuWatch) unanswered(now time.Time) fleet.Inventory[fleet.GPU] {
 	const why = "the NVIDIA driver is not answering"
+	if now.Sub(w.lastAt) < gpuFreshFor {
+		return w.last
+	}
 	if !w.last.Known {
 		return fleet.Inventory[fleet.GPU]{Why: why}
 	}
 	gpus := fleet.Inventory[fleet.GPU]{Known: true}
 	for _, gpu := range w.last.Devices {
+		gpu.SilentSince = w.lastAt
 		gpus.Devices = append(gpus.Devices, withoutReadings(gpu, why))
 	}
 	return gpus
@@ -67,6 +78,8 @@ func withoutReadings(gpu fleet.GPU, note string) fleet.GPU {
 	failed := fleet.Missing(fleet.Failed)
 	gpu.UsagePct, gpu.TemperatureC, gpu.PowerW = failed, failed, failed
 	gpu.Memory = fleet.Memory{UsedMiB: failed, TotalMiB: failed}
+	gpu.Clock = fleet.Clock{MHz: failed, MaxMHz: failed}
+	gpu.MemoryErrors = fleet.MemoryErrors{Corrected: failed, Uncorrected: failed, RemappedRows: failed}
 	gpu.Note = note
 	return gpu
 }

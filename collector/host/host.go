@@ -40,7 +40,7 @@ func New(config Config) *Collector {
 	proc, sys := cmp.Or(config.ProcRoot, "/proc"), cmp.Or(config.SysRoot, "/sys")
 	return &Collector{
 		now:     config.Now,
-		system:  &system{proc: proc, model: cpuModel(proc, sys)},
+		system:  &system{proc: proc, model: cpuModel(proc, sys), cores: cpuCores(sys)},
 		network: &network{sys: sys, names: newPCINames(config.PCIIDs), driverInfo: askEthtool},
 		gpus:    &gpuWatch{driver: newNVML(cmp.Or(config.NVMLLibrary, "libnvidia-ml.so.1")), patience: gpuPatience},
 	}

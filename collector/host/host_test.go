@@ -92,7 +92,7 @@ func expectWords(t *testing.T, got, want string) {
 func TestNothingReadableIsUnknownNotZero(t *testing.T) {
 	m := newRig(t).after(0)
 	expect(t, "badges", m.Badges(), fleet.Badges{})
-	expect(t, "CPU", m.CPU, fleet.CPU{Threads: failed, UsagePct: failed, Load1: failed})
+	expect(t, "CPU", m.CPU, fleet.CPU{Threads: failed, UsagePct: failed, Load1: failed, Load5: failed, Load15: failed})
 	expect(t, "memory", m.Memory, fleet.Memory{UsedMiB: failed, TotalMiB: failed})
 	expect(t, "network", m.Network, fleet.Traffic{RxMbps: unavailable, TxMbps: unavailable})
 	expectWords(t, m.NICs.Why, "class/net")

@@ -31,12 +31,13 @@ type nvmlDriver struct {
 	started bool
 	failure error
 	retryAt time.Time
+	symbols map[string]bool // whether the library has them
 	cards   []*card
 	events  nvml.EventSet // nil if the driver offers none
 }
 
 func newNVML(path string) gpuDriver {
-	return &nvmlDriver{path: path, lib: nvml.New(nvml.WithLibraryPath(path))}
+	return &nvmlDriver{path: path, lib: nvml.New(nvml.WithLibraryPath(path)), symbols: map[string]bool{}}
 }
 
 func (d *nvmlDriver) read(now time.Time) fleet.Inventory[fleet.GPU] {
@@ -49,7 +50,7 @@ func (d *nvmlDriver) read(now time.Time) fleet.Inventory[fleet.GPU] {
 	d.collectXids(now)
 	gpus := fleet.Inventory[fleet.GPU]{Known: true}
 	for _, card := range d.cards {
-		gpus.Devices = append(gpus.Devices, d.readCard(card))
+		gpus.Devices = append(gpus.Devices, d.readCard(card, now))
 	}
 	return gpus
 }
@@ -126,7 +127,14 @@ func (d *nvmlDriver) collectXids(now time.Time) {
 	}
 }
 
-func (d *nvmlDriver) has(symbol string) bool { return d.lib.Extensions().LookupSymbol(symbol) == nil }
+func (d *nvmlDriver) has(symbol string) bool {
+	found, asked := d.symbols[symbol]
+	if !asked {
+		found = d.lib.Extensions().LookupSymbol(symbol) == nil
+		d.symbols[symbol] = found
+	}
+	return found
+}
 
 // call runs query if the library has the C function behind it.
 func call[T any](d *nvmlDriver, symbol string, query func() (T, nvml.Return)) (T, nvml.Return) {

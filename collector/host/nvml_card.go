@@ -5,6 +5,7 @@ package host
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -17,6 +18,10 @@ type card struct {
 	device      nvml.Device // nil until the driver has handed it out
 	uuid, model string
 	xids        []fleet.Xid
+
+	maxMHz    fleet.Reading
+	wear      fleet.MemoryErrors
+	wearDueAt time.Time
 }
 
 // cardQuery is one pass over a card. It turns return codes into Readings and notes.
@@ -27,7 +32,7 @@ type cardQuery struct {
 	notes  []string
 }
 
-func (d *nvmlDriver) readCard(c *card) fleet.GPU {
+func (d *nvmlDriver) readCard(c *card, now time.Time) fleet.GPU {
 	q := cardQuery{driver: d}
 	q.identify(c)
 	gpu := fleet.GPU{
@@ -37,6 +42,7 @@ func (d *nvmlDriver) readCard(c *card) fleet.GPU {
 	}
 	if c.device != nil {
 		q.measure(&gpu)
+		q.measureHealth(c, &gpu, now)
 	}
 	gpu.Note = strings.Join(q.notes, "; ")
 	switch {

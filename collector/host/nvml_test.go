@@ -44,7 +44,8 @@ func withNVML(t *testing.T, gpus int, without []string, body func(r *rig)) {
 	for i := range gpus {
 		dir := fmt.Sprintf("nvml/gpu%d/", i)
 		r.write(dir+"uuid", fmt.Sprint("GPU-", i), dir+"name", "NVIDIA H100 80GB HBM3", dir+"usage", "80",
-			dir+"memory", "30 10 100", dir+"celsius", "35", dir+"milliwatts", "350500")
+			dir+"memory", "30 10 100", dir+"celsius", "35", dir+"milliwatts", "350500",
+			dir+"mhz", "1755", dir+"max_mhz", "1980", dir+"throttle", "0", dir+"corrected", "0", dir+"uncorrected", "0", dir+"remapped", "0 0 0 0")
 	}
 	body(r)
 }
@@ -54,7 +55,9 @@ func (r *rig) firstGPU() fleet.GPU { return r.after(time.Second).GPUs.Devices[0]
 func healthyGPU() fleet.GPU {
 	return fleet.GPU{
 		UUID: "GPU-0", Model: "NVIDIA H100 80GB HBM3", UsagePct: known(80), TemperatureC: known(35), PowerW: known(350.5),
-		Memory: fleet.Memory{UsedMiB: known(30), TotalMiB: known(100)},
+		Memory:       fleet.Memory{UsedMiB: known(30), TotalMiB: known(100)},
+		Clock:        fleet.Clock{MHz: known(1755), MaxMHz: known(1980), Throttles: []fleet.Throttle{}},
+		MemoryErrors: fleet.MemoryErrors{Corrected: known(0), Uncorrected: known(0), RemappedRows: known(0)},
 	}
 }
 
@@ -67,6 +70,35 @@ func TestGPUReadings(t *testing.T) {
 			t.Errorf("Close did not shut NVML down: %v", err)
 		}
 		expectWords(t, r.after(0).GPUs.Why, "closed")
+	})
+}
+
+func TestThrottleReasons(t *testing.T) {
+	for name, without := range map[string][]string{"current": nil, "before535": {"nvmlDeviceGetCurrentClocksEventReasons"}} {
+		t.Run(name, func(t *testing.T) {
+			withNVML(t, 1, without, func(r *rig) {
+				for bits, want := range map[string][]fleet.Throttle{
+					"0x4": {"power_cap"}, "0x68": {"hardware_slowdown", "software_thermal", "hardware_thermal"},
+					"0x93":  {"idle", "application_clocks", "sync_boost", "power_brake"},
+					"0x700": {"display_clocks", "board_limit", "reliability"}, "0": {}, "!3": nil,
+				} {
+					r.write("nvml/gpu0/throttle", bits)
+					expect(t, bits, r.firstGPU().Clock.Throttles, want)
+				}
+			})
+		})
+	}
+}
+
+func TestMemoryErrors(t *testing.T) {
+	withNVML(t, 2, nil, func(r *rig) {
+		r.after(0)
+		r.write("nvml/gpu0/corrected", "5000000000", "nvml/gpu0/uncorrected", "2", "nvml/gpu0/remapped", "3 1 1 0",
+			"nvml/gpu1/corrected", "!3", "nvml/gpu1/uncorrected", "!3", "nvml/gpu1/remapped", "!3")
+		expect(t, "before they are due", r.firstGPU(), healthyGPU())
+		gpus := r.after(wearEvery).GPUs.Devices
+		expect(t, "worn", gpus[0].MemoryErrors, fleet.MemoryErrors{Corrected: known(5e9), Uncorrected: known(2), RemappedRows: known(4), RemapPending: true})
+		expect(t, "ECC off", gpus[1].MemoryErrors, fleet.MemoryErrors{Corrected: unavailable, Uncorrected: unavailable, RemappedRows: unavailable})
 	})
 }
 
@@ -235,8 +267,10 @@ func TestHungDriver(t *testing.T) {
 		cancelled, cancel := context.WithCancel(t.Context())
 		cancel()
 		want := withoutReadings(healthyGPU(), "the NVIDIA driver is not answering")
-		expect(t, "when the caller gives up", r.Sample(cancelled).GPUs.Devices[0], want)
+		want.SilentSince = r.now
+		expect(t, "while it is only slow", r.Sample(cancelled).GPUs.Devices[0], healthyGPU())
 		call := r.gpus.inFlight
+		r.now = r.now.Add(gpuFreshFor)
 		expect(t, "while it hangs", r.firstGPU(), want)
 		expect(t, "still the same call", r.gpus.inFlight == call, true)
 

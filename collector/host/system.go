@@ -16,6 +16,7 @@ const mib = 1 << 20
 type system struct {
 	proc     string
 	model    string
+	cores    fleet.Reading
 	previous *cpuTime
 }
 
@@ -24,7 +25,7 @@ type cpuTime struct{ busy, idle float64 }
 
 func (s *system) sample(m *fleet.Machine) {
 	failed := fleet.Missing(fleet.Failed)
-	m.CPU = fleet.CPU{Model: s.model, Threads: failed, UsagePct: failed, Load1: failed}
+	m.CPU = fleet.CPU{Model: s.model, Cores: s.cores, Threads: failed, UsagePct: failed, Load1: failed, Load5: failed, Load15: failed}
 	m.Memory = fleet.Memory{UsedMiB: failed, TotalMiB: failed}
 	proc, err := procfs.NewFS(s.proc)
 	if err != nil {
@@ -35,7 +36,7 @@ func (s *system) sample(m *fleet.Machine) {
 		m.CPU.UsagePct = s.usage(stat.CPUTotal)
 	}
 	if load, err := proc.LoadAvg(); err == nil {
-		m.CPU.Load1 = fleet.Known(load.Load1)
+		m.CPU.Load1, m.CPU.Load5, m.CPU.Load15 = fleet.Known(load.Load1), fleet.Known(load.Load5), fleet.Known(load.Load15)
 	}
 	if info, err := proc.Meminfo(); err == nil && info.MemTotalBytes != nil {
 		total, available := *info.MemTotalBytes, info.MemAvailableBytes
@@ -63,6 +64,21 @@ func (s *system) usage(stat procfs.CPUStat) fleet.Reading {
 		return fleet.Missing(fleet.Pending)
 	}
 	return fleet.Known(100 * busy / (busy + idle))
+}
+
+// cpuCores counts the groups of hardware threads that share a core.
+func cpuCores(sys string) fleet.Reading {
+	cpus := filepath.Join(sys, "devices/system/cpu")
+	cores := map[string]bool{}
+	for _, name := range list(cpus) {
+		if threads := attribute(cpus, name, "topology/thread_siblings_list"); threads != "" {
+			cores[threads] = true
+		}
+	}
+	if len(cores) == 0 {
+		return fleet.Reading{}
+	}
+	return fleet.Known(float64(len(cores)))
 }
 
 // armCores names cores by "CPU implementer" and "CPU part", which is all that arm64 reports.

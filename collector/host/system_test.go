@@ -22,8 +22,14 @@ func TestCPUUsage(t *testing.T) {
 		{"idle", "100 0 100 200 0 0 0 0 0 0", known(0)},
 	} {
 		r.write("proc/stat", "cpu  "+step.ticks+"\ncpu0 1 0 0 1\ncpu1 1 0 0 1\n")
-		expect(t, step.name, r.after(time.Second).CPU, fleet.CPU{Threads: known(2), UsagePct: step.want, Load1: known(1.5)})
+		expect(t, step.name, r.after(time.Second).CPU, fleet.CPU{Threads: known(2), UsagePct: step.want, Load1: known(1.5), Load5: known(1), Load15: known(0.5)})
 	}
+}
+
+func TestThreadsOfOneCoreCountOnce(t *testing.T) {
+	const cpus, siblings = "sys/devices/system/cpu/", "/topology/thread_siblings_list"
+	r := newRig(t, cpus+"cpu0"+siblings, "0,2\n", cpus+"cpu1"+siblings, "1\n", cpus+"cpu2"+siblings, "0,2\n", cpus+"cpufreq/boost", "1\n")
+	expect(t, "cores", r.after(0).CPU.Cores, known(2))
 }
 
 func TestMemoryInUseLeavesOutTheCache(t *testing.T) {

@@ -29,7 +29,7 @@ func NewClient() *Client {
 // Close drops the idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Request describes one GET.
+// Request describes one exchange.
 type Request struct {
 	Address  Address
 	Accept   string
@@ -53,19 +53,31 @@ func IsNotFound(err error) bool { return errors.Is(err, StatusError{http.StatusN
 
 // Get appends the unpacked body of a 200 reply to body and returns its header.
 func (c *Client) Get(ctx context.Context, req Request, body *bytes.Buffer) (http.Header, error) {
+	return c.send(ctx, http.MethodGet, req, nil, body)
+}
+
+// Post sends a JSON document, and reads the reply as Get does.
+func (c *Client) Post(ctx context.Context, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {
+	return c.send(ctx, http.MethodPost, req, document, body)
+}
+
+func (c *Client) send(ctx context.Context, method string, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, req.Timeout)
 	defer cancel()
-	header, err := c.get(ctx, req, body)
+	header, err := c.exchange(ctx, method, req, document, body)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", req.Address, explain(err, req.Timeout))
 	}
 	return header, nil
 }
 
-func (c *Client) get(ctx context.Context, req Request, body *bytes.Buffer) (http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, req.Address.url.String(), nil)
+func (c *Client) exchange(ctx context.Context, method string, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, method, req.Address.url.String(), bytes.NewReader(document))
 	if err != nil {
 		return nil, err
+	}
+	if document != nil {
+		request.Header.Set("Content-Type", "application/json")
 	}
 	request.Header.Set("Accept", req.Accept)
 	request.Header.Set("User-Agent", "servescope")

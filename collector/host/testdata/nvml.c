@@ -48,6 +48,13 @@ static int number(const device *d, const char *name, unsigned *out) {
 	return ret;
 }
 
+static int wide(const device *d, const char *name, u64 *out) {
+	char value[32];
+	int ret = text(d, name, value, sizeof value);
+	if (ret == SUCCESS) *out = strtoull(value, NULL, 0);
+	return ret;
+}
+
 // The memory file is "used reserved total", in MiB.
 static int memory(const device *d, memory_v2 *m) {
 	char value[64];
@@ -108,4 +115,22 @@ int nvmlEventSetWait_v2(void *set, event *e, unsigned timeout_ms) {
 		}
 	}
 	return TIMEOUT;
+}
+
+// Only the multiprocessors' clock (1) and the volatile counters (0) are answered.
+int nvmlDeviceGetClockInfo(device *d, int type, unsigned *out) { return number(d, type == 1 ? "mhz" : "other", out); }
+int nvmlDeviceGetMaxClockInfo(device *d, int type, unsigned *out) { return number(d, type == 1 ? "max_mhz" : "other", out); }
+int nvmlDeviceGetCurrentClocksEventReasons(device *d, u64 *out) { return wide(d, "throttle", out); }
+int nvmlDeviceGetCurrentClocksThrottleReasons(device *d, u64 *out) { return wide(d, "throttle", out); }
+
+int nvmlDeviceGetTotalEccErrors(device *d, int uncorrected, int counter, u64 *out) {
+	return wide(d, counter != 0 ? "other" : uncorrected ? "uncorrected" : "corrected", out);
+}
+
+// The remapped file is "corrected uncorrected pending failed".
+int nvmlDeviceGetRemappedRows(device *d, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+	char value[64];
+	int ret = text(d, "remapped", value, sizeof value);
+	if (ret == SUCCESS) sscanf(value, "%u %u %u %u", corrected, uncorrected, pending, failed);
+	return ret;
 }
