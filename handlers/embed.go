@@ -72,6 +72,8 @@ func (s *server) sharePage(ctx context.Context, r *request) (templ.Component, er
 	name := r.lastSegment()
 	params := maps.Clone(r.Params)
 	maps.DeleteFunc(params, func(name string, _ []string) bool { return slices.Contains([]string{"since", "page", "back"}, name) })
+	// Inside another site the viewer's cookie is not sent.
+	params.Set("tz", r.Zone.String())
 	if _, err := s.buildPanel(ctx, r, name); err != nil {
 		return nil, err
 	}
@@ -85,7 +87,6 @@ func (s *server) sharePage(ctx context.Context, r *request) (templ.Component, er
 	}
 	if chart := params.Get("name"); name == "chart" {
 		params.Del("name")
-		params.Set("tz", r.Zone.String())
 		share.Image = r.Base + s.Access.signed("/charts/"+url.PathEscape(chart)+".svg", params)
 	}
 	return views.SharePage(r.View, share), nil

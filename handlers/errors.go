@@ -8,6 +8,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"servescope/collector/cacheroute"
 	"servescope/collector/fleet"
 	"servescope/views"
 )
@@ -43,6 +44,9 @@ func (s *server) handleError(err error, c echo.Context) {
 func (s *server) sendError(err error, c echo.Context) error {
 	if denied, ok := errors.AsType[denial](err); ok {
 		return c.String(denied.status, denied.message+"\n")
+	}
+	if failed, ok := errors.AsType[cacheroute.RelayError](err); ok {
+		return c.JSON(failed.Status, map[string]cacheroute.RelayError{"detail": failed})
 	}
 	path := c.Request().URL.Path
 	reply, ok := errors.AsType[refusal](err)

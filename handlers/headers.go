@@ -12,6 +12,9 @@ const (
 	pagePolicy = "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 	// A stand-alone chart carries its own styles, and nothing else.
 	imagePolicy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+	// Only HX-Reswap is ever sent, but a browser logs an error for each that htmx asks for and may not see.
+	htmxHeaders = "HX-Reswap, HX-Retarget, HX-Reselect, HX-Location, HX-Redirect, HX-Refresh, HX-Push, HX-Push-Url, " +
+		"HX-Replace-Url, HX-Trigger, HX-Trigger-After-Swap, HX-Trigger-After-Settle"
 )
 
 // browserRules tells browsers what a reply may do, and who may frame or fetch it.
@@ -38,7 +41,7 @@ func (a Access) browserRules(next echo.HandlerFunc) echo.HandlerFunc {
 			return next(c)
 		}
 		header.Set(echo.HeaderAccessControlAllowOrigin, origin)
-		header.Set(echo.HeaderAccessControlExposeHeaders, "HX-Reswap")
+		header.Set(echo.HeaderAccessControlExposeHeaders, htmxHeaders)
 		if r.Method != http.MethodOptions {
 			return next(c)
 		}

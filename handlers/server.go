@@ -21,6 +21,7 @@ type Config struct {
 	History  *history.Store
 	Archive  *archive.Archive
 	Access   Access
+	ProxyUI  ProxyUI
 	// Storage says where history is kept and for how long, as a sentence.
 	Storage string
 	Demo    bool
@@ -50,18 +51,21 @@ func New(config Config) *echo.Echo {
 		get(asset.Path, serveAsset(asset))
 	}
 	for path, render := range map[string]renderer{
-		"/":                   html(s.overviewPage),
-		"/instances/*":        html(s.instancePage),
-		"/engines":            html(s.enginesPage),
-		"/api/v1/engines":     asJSON(s.enginesJSON),
-		"/fragments/:panel":   s.fragment,
-		"/embed/:panel":       html(s.framedPanel),
-		"/share/:panel":       html(s.sharePage),
-		"/charts/:file":       s.chartFile,
-		"/api/v1/instances":   asJSON(instancesJSON),
-		"/api/v1/history":     asJSON(s.historyJSON),
-		"/api/v1/diagnostics": asJSON(s.diagnosticsJSON),
-		"/api/v1/raw":         rawReply,
+		"/":                    html(s.overviewPage),
+		"/instances/*":         html(s.instancePage),
+		"/engines":             html(s.enginesPage),
+		"/api/v1/engines":      asJSON(s.enginesJSON),
+		"/fragments/:panel":    s.fragment,
+		"/embed/:panel":        html(s.framedPanel),
+		"/share/:panel":        html(s.sharePage),
+		"/charts/:file":        s.chartFile,
+		"/api/v1/instances":    asJSON(instancesJSON),
+		"/api/v1/history":      asJSON(s.historyJSON),
+		"/api/v1/diagnostics":  asJSON(s.diagnosticsJSON),
+		"/api/config":          asJSON(s.proxyUIConfig),
+		"/api/proxy/:route":    asJSON(relayProxy),
+		"/api/scheduler/proxy": asJSON(s.relayRegistration),
+		"/api/v1/raw":          rawReply,
 	} {
 		get(path, s.perSnapshot(render))
 	}

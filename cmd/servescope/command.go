@@ -24,16 +24,26 @@ SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
   servescope --proxy proxy-host:8002 --scheduler scheduler-host:7002
   servescope --engine prefill=p-host:8000 --engine decode=d-host:8000`,
 		Version:           version(),
-		Args:              cobra.NoArgs,
+		Args:              noArguments,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },
 		RunE: func(command *cobra.Command, _ []string) error {
+			if err := settings.readProxyUIEnvironment(command.Flags()); err != nil {
+				return err
+			}
 			return serve(command.Context(), settings, command.OutOrStdout(), command.ErrOrStderr())
 		},
 	}
 	settings.register(command.Flags())
 	return command
+}
+
+func noArguments(command *cobra.Command, args []string) error {
+	if len(args) > 0 && command.Flags().Changed("demo") {
+		return fmt.Errorf("the size of the demo goes after an equals sign: --demo=%s", args[0])
+	}
+	return cobra.NoArgs(command, args)
 }
 
 // readEnvironment gives each flag that the command line left alone the value of its variable.
@@ -45,6 +55,7 @@ func readEnvironment(flags *pflag.FlagSet) error {
 		if flag.Changed || text == "" {
 			return
 		}
+		flag.Changed = true
 		values := []string{text}
 		if _, repeats := flag.Value.(pflag.SliceValue); repeats {
 			values = strings.Fields(strings.ReplaceAll(text, ",", " "))

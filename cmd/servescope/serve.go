@@ -76,7 +76,8 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	fmt.Fprintf(stdout, "servescope is ready at %s\n", browsableURL(listener.Addr().(*net.TCPAddr)))
 	return serveHTTP(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
-		Access: access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
+		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
+		Access:  access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
 	}))
 }
 

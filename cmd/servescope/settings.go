@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/pflag"
 
+	"servescope/collector/cacheroute"
 	"servescope/collector/host"
 	"servescope/handlers"
 )
@@ -37,6 +38,9 @@ type settings struct {
 	engines        []string
 	targets        string
 	engineTemplate string
+	// These three have no flag. They come from the variables of CacheRoute's own UI.
+	proxyID, schedulerListPath string
+	requestTimeout             time.Duration
 	// guessedProxy and guessedScheduler are tried when no source is given.
 	guessedProxy, guessedScheduler string
 	host                           host.Config
@@ -49,13 +53,14 @@ type settings struct {
 func defaultSettings() *settings {
 	home, _ := os.UserHomeDir() // without one, the default is relative to the working folder
 	return &settings{
-		listen:           "127.0.0.1:8202",
-		dataDir:          filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
-		poll:             3 * time.Second,
-		retention:        duration{model.Duration(7 * 24 * time.Hour)},
-		retentionSize:    byteSize{10 * units.GiB},
-		guessedProxy:     "127.0.0.1:8002",
-		guessedScheduler: "127.0.0.1:7002",
+		listen:            "127.0.0.1:8202",
+		dataDir:           filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
+		poll:              3 * time.Second,
+		retention:         duration{model.Duration(7 * 24 * time.Hour)},
+		retentionSize:     byteSize{10 * units.GiB},
+		schedulerListPath: cacheroute.DefaultProxyListPath,
+		guessedProxy:      "127.0.0.1:8002",
+		guessedScheduler:  "127.0.0.1:7002",
 	}
 }
 

@@ -38,12 +38,16 @@ func connectSources(s *settings, config *collector.Config, cleanup *closers) err
 	cleanup.add(func() error { client.Close(); return nil })
 
 	seen := map[string]bool{}
-	for _, text := range proxies {
+	for i, text := range proxies {
 		address, err := upstream.ParseAddress(text)
 		if err != nil {
 			return fmt.Errorf("--proxy: %w", err)
 		}
-		proxy := cacheroute.NewProxy(cacheroute.Config{Address: address, Client: client, Guessed: guessing})
+		reach := cacheroute.Config{Address: address, Client: client, Guessed: guessing, Timeout: s.requestTimeout}
+		if i == 0 {
+			reach.ProxyID = s.proxyID
+		}
+		proxy := cacheroute.NewProxy(reach)
 		if name := proxy.Latest().Proxy.Name; !seen[name] {
 			seen[name] = true
 			config.Proxies = append(config.Proxies, proxy)
@@ -54,7 +58,9 @@ func connectSources(s *settings, config *collector.Config, cleanup *closers) err
 		if err != nil {
 			return fmt.Errorf("--scheduler: %w", err)
 		}
-		config.Scheduler = cacheroute.NewScheduler(cacheroute.Config{Address: address, Client: client, Guessed: guessing})
+		config.Scheduler = cacheroute.NewScheduler(cacheroute.Config{
+			Address: address, Client: client, Guessed: guessing, Timeout: s.requestTimeout, ProxyListPath: s.schedulerListPath,
+		})
 	}
 	return nil
 }

@@ -29,6 +29,10 @@ type Config struct {
 	Guessed bool
 	// Timeout bounds a light request. Zero means 5 s.
 	Timeout time.Duration
+	// ProxyID stands in for the id that a Proxy gives, which older builds do not.
+	ProxyID string
+	// ProxyListPath is where the Scheduler lists Proxies. Empty means DefaultProxyListPath.
+	ProxyListPath string
 	// Now is the clock. Nil means time.Now.
 	Now func() time.Time
 }

@@ -1,6 +1,7 @@
 package cacheroute
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,7 +55,7 @@ type Proxy struct {
 func NewProxy(config Config) *Proxy {
 	p := &Proxy{endpoint: newEndpoint(config), light: newBudget(lightShare), heavy: newBudget(listShare)}
 	name := config.Address.HostPort() + config.Address.Path()
-	p.latest.Store(&Pool{Proxy: fleet.Proxy{Source: p.source(fleet.Health{}, nil), Name: name, Observed: true}})
+	p.latest.Store(&Pool{Proxy: fleet.Proxy{Source: p.source(fleet.Health{}, nil), Name: name, ID: config.ProxyID, Observed: true}})
 	return p
 }
 
@@ -109,7 +110,7 @@ func (p *Proxy) read(ctx context.Context, pool *Pool) (problems []string, err er
 
 	pool.Instances = p.assemble(pool.Proxy.Name, rows, loads.byID(), whyNoQueues, at)
 	proxy := &pool.Proxy
-	proxy.ID, proxy.Links, proxy.ListReadAt = p.id, p.links, p.listReadAt
+	proxy.ID, proxy.Links, proxy.ListReadAt = cmp.Or(p.ProxyID, p.id), p.links, p.listReadAt
 	proxy.TTLS, proxy.ClockAhead = at.ttlS, at.theirs.Sub(at.ours)
 	return problems, nil
 }

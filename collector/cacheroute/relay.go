@@ -116,8 +116,6 @@ func RelayRegistration(scheduler fleet.Scheduler, listPath, proxyID string) (any
 	return map[string]any{"ok": false, "error": "proxy_not_found", "proxy_id": proxyID}, nil
 }
 
-const includeDeadQuery = "?include_dead=true"
-
 func reply(source fleet.Source, route string) (fleet.Reply, bool) {
 	i := slices.IndexFunc(source.Replies, func(r fleet.Reply) bool { return r.Route == route })
 	if i < 0 {

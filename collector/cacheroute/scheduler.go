@@ -12,8 +12,11 @@ import (
 )
 
 const (
-	proxiesRoute = "/v1/proxy/list?include_dead=true"
-	kdnsRoute    = "/v1/kdn/list?include_dead=true"
+	// DefaultProxyListPath is the Scheduler's list of Proxies.
+	DefaultProxyListPath = "/v1/proxy/list"
+
+	includeDeadQuery = "?include_dead=true"
+	kdnsRoute        = "/v1/kdn/list" + includeDeadQuery
 )
 
 // Scheduler polls the Scheduler's registries. Poll is for one goroutine at a time; Latest is for any.
@@ -46,7 +49,7 @@ func (s *Scheduler) Poll(ctx context.Context) {
 
 func (s *Scheduler) read(ctx context.Context, scheduler *fleet.Scheduler) (problems, error) {
 	var proxies, kdns []json.RawMessage
-	if _, err := s.get(ctx, proxiesRoute, s.Timeout, &proxies); err != nil {
+	if _, err := s.get(ctx, cmp.Or(s.ProxyListPath, DefaultProxyListPath)+includeDeadQuery, s.Timeout, &proxies); err != nil {
 		return nil, withPortHint(err, "Scheduler", 7001, 7002)
 	}
 	if _, err := s.get(ctx, kdnsRoute, s.Timeout, &kdns); err != nil {

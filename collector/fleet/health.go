@@ -1,6 +1,9 @@
 package fleet
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Health is the outcome of the latest attempt to read a source. The zero value is a source that
 // has not been tried yet.
@@ -11,6 +14,8 @@ type Health struct {
 	Took   time.Duration `json:"took_ns"`
 	// Error names the address and the cause, in words for the operator.
 	Error string `json:"error,omitempty"`
+	// Status is the HTTP status that caused the Error, if one did.
+	Status int `json:"status,omitempty"`
 }
 
 // Up reports whether the latest attempt succeeded.
@@ -22,7 +27,12 @@ func (h Health) Down() bool { return h.Error != "" }
 // After returns the Health that follows an attempt.
 func (h Health) After(at time.Time, took time.Duration, err error) Health {
 	if err != nil {
-		return Health{CheckedAt: at, ReadAt: h.ReadAt, Took: took, Error: err.Error()}
+		failed := Health{CheckedAt: at, ReadAt: h.ReadAt, Took: took, Error: err.Error()}
+		var reply interface{ HTTPStatus() int }
+		if errors.As(err, &reply) {
+			failed.Status = reply.HTTPStatus()
+		}
+		return failed
 	}
 	return Health{CheckedAt: at, ReadAt: at, Took: took}
 }

@@ -49,10 +49,18 @@ type Proxy struct {
 	Links        []KDNLink
 	Registration *Registration
 	Counts       Counts
+
+	// sharesID is common, since the default id holds the advertised host, which defaults to 127.0.0.1.
+	sharesID bool
 }
 
-// Title returns the name to show.
-func (p *Proxy) Title() string { return cmp.Or(p.ID, p.Name) }
+// Title returns the name to show: the id, unless that tells it from no other Proxy.
+func (p *Proxy) Title() string {
+	if p.sharesID {
+		return p.Name
+	}
+	return cmp.Or(p.ID, p.Name)
+}
 
 // Scheduler is CacheRoute's Scheduler.
 type Scheduler struct {

@@ -37,6 +37,7 @@ func (s *Snapshot) Seal(engines Engines) {
 	}
 	for _, proxy := range s.Proxies {
 		proxy.Counts = counts[proxy.Name]
+		proxy.sharesID = slices.ContainsFunc(s.Proxies, func(other *Proxy) bool { return other != proxy && other.ID == proxy.ID })
 	}
 	s.Summary = summarize(s.Instances)
 }
