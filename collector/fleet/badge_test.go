@@ -84,6 +84,7 @@ func TestBadgeShortensNICNames(t *testing.T) {
 		"ConnectX Family mlx5Gen Virtual Function":                      "ConnectX VF",
 		"MT43244 BlueField-3 integrated ConnectX-7 network controller":  "BlueField-3",
 		"Ethernet Controller E810-C for QSFP":                           "E810-C",
+		"Intel Corporation Ethernet Controller E810-XXV for SFP":        "E810-XXV",
 		"I350 Gigabit Network Connection":                               "I350",
 		"BCM57508 NetXtreme-E 10Gb/25Gb/40Gb/50Gb/100Gb/200Gb Ethernet": "BCM57508",
 		"Ethernet Connection (4) I219-LM":                               "I219-LM",
