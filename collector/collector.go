@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/host"
+	"servescope/collector/upstream"
 )
 
 // Config is a Collector's sources and stores. The caller closes them, after Run has returned.
@@ -29,6 +31,9 @@ type Config struct {
 	// Engines is nil if no flag names any. Template, if set, gives it the Proxies' Instances.
 	Engines  *engine.Scraper
 	Template *engine.Template
+	// Agents are read through Client, as are those in the Engines' targets file.
+	Agents []upstream.Address
+	Client *upstream.Client
 
 	Interval  time.Duration
 	Retention time.Duration
@@ -49,6 +54,7 @@ type Collector struct {
 	config   Config
 	local    *localMachine
 	sources  []*source
+	agents   []*watchedAgent
 	polling  sync.WaitGroup
 	roster   *roster
 	snapshot atomic.Pointer[fleet.Snapshot]
@@ -110,9 +116,10 @@ func (c *Collector) Snapshot() *fleet.Snapshot { return c.snapshot.Load() }
 // round starts every idle source and publishes once they are done, or after patience. Whatever
 // arrives later is in the next round's Snapshot.
 func (c *Collector) round(ctx context.Context, patience time.Duration) {
-	done := make(chan struct{}, len(c.sources))
+	sources := slices.Concat(c.sources, c.followAgents())
+	done := make(chan struct{}, len(sources))
 	started := 0
-	for _, s := range c.sources {
+	for _, s := range sources {
 		if s.busy.CompareAndSwap(false, true) {
 			started++
 			c.polling.Go(func() {

@@ -57,9 +57,6 @@ func (d directory) join(targets []fleet.Target) (created []*fleet.Instance) {
 	members := map[*fleet.Instance][]fleet.Target{}
 	for i := range targets {
 		t := &targets[i]
-		if t.Kind == fleet.KindAgent {
-			continue
-		}
 		// A mirror without an id of its own is the same serving process.
 		if original, ok := owners[t.MirrorOf]; ok && t.InstanceID == t.HostPort {
 			t.Owner = original

@@ -20,6 +20,9 @@ func (c *Collector) join(now time.Time) *fleet.Snapshot {
 	// A target may belong to an Instance that is only remembered, so those are added first.
 	s.Instances = append(s.Instances, c.roster.absent(s, fleet.FromProxy)...)
 	engines := c.joinEngines(s)
+	c.joinAgents(s)
+	s.Instances = append(s.Instances, c.roster.absent(s, fleet.FromEngine)...)
+	s.Instances = append(s.Instances, c.roster.absent(s, fleet.FromAgent)...)
 
 	c.roster.update(s.Instances)
 	finding.Assess(s.Instances, now)
@@ -68,7 +71,6 @@ func (c *Collector) joinEngines(s *fleet.Snapshot) fleet.Engines {
 		judgeByScrapes(in, s.At)
 		s.Instances = append(s.Instances, in)
 	}
-	s.Instances = append(s.Instances, c.roster.absent(s, fleet.FromEngine)...)
 	return engines
 }
 
@@ -92,8 +94,11 @@ func discover(template engine.Template, instances []*fleet.Instance) []engine.Sp
 
 // watches reports whether the source of a recalled Instance is among today's.
 func (c *Collector) watches(in *fleet.Instance) bool {
-	if in.Origin == fleet.FromEngine {
+	switch in.Origin {
+	case fleet.FromEngine:
 		return c.config.Engines != nil
+	case fleet.FromAgent:
+		return c.config.Engines != nil || len(c.config.Agents) > 0
 	}
 	return slices.ContainsFunc(c.config.Proxies, func(p *cacheroute.Proxy) bool { return p.Latest().Proxy.Name == in.Proxy })
 }

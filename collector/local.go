@@ -46,14 +46,19 @@ func (s *localSample) instance() *fleet.Instance {
 // complete adds what the stock agent does not send to an Instance that runs on this machine.
 func (s *localSample) complete(in *fleet.Instance) {
 	m := &in.Machine
-	if s == nil || !s.isReportedBy(*m) {
+	if s == nil || m.CPU.Model != "" && m.NICs.Known || !s.isReportedBy(*m) {
 		return
 	}
 	in.Colocated = true
-	m.Hostname = cmp.Or(m.Hostname, s.Hostname)
-	m.CPU.Model, m.CPU.Threads = cmp.Or(m.CPU.Model, s.CPU.Model), m.CPU.Threads.Or(s.CPU.Threads)
-	if !m.NICs.Known && s.NICs.Known {
-		m.NICs, m.RDMA = s.NICs, s.RDMA
+	completeHardware(m, s.Machine)
+}
+
+// completeHardware fills what m lacks from another report of the same host.
+func completeHardware(m *fleet.Machine, from fleet.Machine) {
+	m.Hostname, m.CPU.Model = cmp.Or(m.Hostname, from.Hostname), cmp.Or(m.CPU.Model, from.CPU.Model)
+	m.CPU.Cores, m.CPU.Threads = m.CPU.Cores.Or(from.CPU.Cores), m.CPU.Threads.Or(from.CPU.Threads)
+	if !m.NICs.Known && from.NICs.Known {
+		m.NICs, m.RDMA = from.NICs, from.RDMA
 	}
 }
 

@@ -58,6 +58,17 @@ func (r *roster) remembers(proxy string) bool {
 	return false
 }
 
+// reportedByAgents returns a remembered Instance for each agent that has reported one, by its URL.
+func (r *roster) reportedByAgents() map[string]*fleet.Instance {
+	reported := map[string]*fleet.Instance{}
+	for _, e := range r.entries {
+		if url := e.latest.Report.AgentURL; url != "" {
+			reported[url] = e.latest
+		}
+	}
+	return reported
+}
+
 // absent returns copies of the remembered Instances of one origin that are not in s yet.
 func (r *roster) absent(s *fleet.Snapshot, origin fleet.Origin) []*fleet.Instance {
 	present := make(map[fleet.Key]bool, len(s.Instances))

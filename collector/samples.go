@@ -57,7 +57,12 @@ func newSamples(previous, next *fleet.Snapshot) []fleet.Sample {
 		}
 		if !in.Outdated() && !in.Liveness.ReadAt.Equal(before.Liveness.ReadAt) {
 			news = true
-			b.addInstance(before, in, next.Summary.GPUs <= maxGPUSeries)
+			b.addLoad(in)
+		}
+		// An agent that is read directly has news more often than a Proxy that is being spared.
+		if in.Reporting() && (in.Report.Stamp != before.Report.Stamp || in.Report.DevicesStamp != before.Report.DevicesStamp) {
+			news = true
+			b.addReport(before, in, next.Summary.GPUs <= maxGPUSeries)
 		}
 	}
 	b.addEngines(previous, next)
@@ -72,8 +77,8 @@ func newSamples(previous, next *fleet.Snapshot) []fleet.Sample {
 	return b
 }
 
-func (b *batch) addInstance(before, in *fleet.Instance, eachGPU bool) {
-	scope, m := in.Scope(), in.Machine
+func (b *batch) addLoad(in *fleet.Instance) {
+	scope := in.Scope()
 	alive := 0.0
 	if in.State == fleet.Alive {
 		alive = 1
@@ -81,9 +86,10 @@ func (b *batch) addInstance(before, in *fleet.Instance, eachGPU bool) {
 	b.add(scope, fleet.AliveInstances, fleet.Known(alive))
 	b.add(scope, fleet.InflightRequests, in.Load.Inflight)
 	b.add(scope, fleet.PendingPrefills, in.Load.PendingPrefill)
-	if !in.Reporting() {
-		return
-	}
+}
+
+func (b *batch) addReport(before, in *fleet.Instance, eachGPU bool) {
+	scope, m := in.Scope(), in.Machine
 	if in.Report.Stamp != before.Report.Stamp {
 		b.addHost(scope, m.CPU.UsagePct, in.Report.GPUPct, m.Memory, m.Network, m.RDMA)
 		b.add(scope, fleet.GPUMemoryPercent, in.Report.GPUMemory.UsedPct())

@@ -65,6 +65,7 @@ func New(config Config) *echo.Echo {
 		"/api/config":          asJSON(s.proxyUIConfig),
 		"/api/proxy/:route":    asJSON(relayProxy),
 		"/api/scheduler/proxy": asJSON(s.relayRegistration),
+		"/metrics":             s.metrics,
 		"/api/v1/raw":          rawReply,
 	} {
 		get(path, s.perSnapshot(render))

@@ -18,7 +18,7 @@ const previewBytes = 64 << 10
 
 func sourcesPanel(_ context.Context, r *request) (templ.Component, error) {
 	var replies []views.RawReply
-	for _, source := range r.Sources() {
+	for _, source := range r.ControlPlanes() {
 		for _, reply := range source.Replies {
 			raw := views.RawReply{Reply: reply, Source: source.URL}
 			if slices.Contains(r.Params["open"], raw.ID()) {

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"runtime/debug"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+
+	"servescope/cmd/internal/program"
 )
 
 func newCommand(settings *settings) *cobra.Command {
@@ -23,11 +20,11 @@ SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
 		Example: `  servescope --demo
   servescope --proxy proxy-host:8002 --scheduler scheduler-host:7002
   servescope --engine prefill=p-host:8000 --engine decode=d-host:8000`,
-		Version:           version(),
+		Version:           program.Version(),
 		Args:              noArguments,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return program.ReadEnvironment(command.Flags()) },
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := settings.readProxyUIEnvironment(command.Flags()); err != nil {
 				return err
@@ -44,34 +41,4 @@ func noArguments(command *cobra.Command, args []string) error {
 		return fmt.Errorf("the size of the demo goes after an equals sign: --demo=%s", args[0])
 	}
 	return cobra.NoArgs(command, args)
-}
-
-// readEnvironment gives each flag that the command line left alone the value of its variable.
-func readEnvironment(flags *pflag.FlagSet) error {
-	var failures []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "SERVESCOPE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		text := os.Getenv(name)
-		if flag.Changed || text == "" {
-			return
-		}
-		flag.Changed = true
-		values := []string{text}
-		if _, repeats := flag.Value.(pflag.SliceValue); repeats {
-			values = strings.Fields(strings.ReplaceAll(text, ",", " "))
-		}
-		for _, value := range values {
-			if err := flag.Value.Set(value); err != nil {
-				failures = append(failures, fmt.Errorf("%s: %w", name, err))
-			}
-		}
-	})
-	return errors.Join(failures...)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

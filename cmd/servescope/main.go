@@ -1,20 +1,6 @@
 // Command servescope is an operations console for LLM serving fleets.
 package main
 
-import (
-	"context"
-	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
-)
+import "servescope/cmd/internal/program"
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := newCommand(defaultSettings()).ExecuteContext(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "servescope:", err)
-		os.Exit(1)
-	}
-}
+func main() { program.Main(newCommand(defaultSettings())) }

@@ -7,19 +7,17 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"servescope/cmd/internal/program"
 	"servescope/collector"
 	"servescope/collector/archive"
 	"servescope/collector/history"
 	"servescope/handlers"
 )
-
-const shutdownGrace = 3 * time.Second
 
 // closers undoes a start-up, in reverse.
 type closers []func() error
@@ -74,10 +72,10 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	background.Go(func() { fleet.Run(ctx) })
 
 	fmt.Fprintf(stdout, "servescope is ready at %s\n", browsableURL(listener.Addr().(*net.TCPAddr)))
-	return serveHTTP(ctx, listener, handlers.New(handlers.Config{
+	return program.Serve(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
-		Access:  access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
+		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
 	}))
 }
 
@@ -111,23 +109,6 @@ func openStores(ctx context.Context, s *settings, config *collector.Config, clea
 	}
 	cleanup.add(config.History.Close)
 	return storage, nil
-}
-
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		return server.Close()
-	}
-	return nil
 }
 
 func browsableURL(address *net.TCPAddr) string {

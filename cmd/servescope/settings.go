@@ -36,6 +36,7 @@ type settings struct {
 	proxies        []string
 	scheduler      string
 	engines        []string
+	agents         []string
 	targets        string
 	engineTemplate string
 	// These three have no flag. They come from the variables of CacheRoute's own UI.
@@ -69,7 +70,8 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.proxies, "proxy", nil, "`URL` or host:port of a CacheRoute Proxy's control plane (repeats)")
 	flags.StringVar(&s.scheduler, "scheduler", "", "`URL` or host:port of the CacheRoute Scheduler's control plane")
 	flags.StringArrayVar(&s.engines, "engine", nil, "an engine to scrape, as `[ROLE=]URL` or host:port (repeats)")
-	flags.StringVar(&s.targets, "targets", "", "Prometheus file_sd `file` of engines, in JSON or YAML, read again when it changes")
+	flags.StringArrayVar(&s.agents, "agent", nil, "`URL` or host:port of a host's resource agent (repeats)")
+	flags.StringVar(&s.targets, "targets", "", "Prometheus file_sd `file` of engines and agents, in JSON or YAML, read again when it changes")
 	flags.StringVar(&s.engineTemplate, "engine-template", "", "scrape every Instance of the Proxies at this `URL`, such as 'http://{host}:8000'")
 	flags.IntVar(&s.demo, "demo", 0, "watch a simulated fleet of `N` Instances")
 	flags.Lookup("demo").NoOptDefVal = "12"
@@ -89,7 +91,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 
 // hasSources leaves out --engine-template, which only follows a Proxy, even one on the default port.
 func (s *settings) hasSources() bool {
-	return len(s.proxies) > 0 || s.scheduler != "" || len(s.engines) > 0 || s.targets != ""
+	return len(s.proxies) > 0 || s.scheduler != "" || len(s.engines) > 0 || len(s.agents) > 0 || s.targets != ""
 }
 
 func (s *settings) validate() error {

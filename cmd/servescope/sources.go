@@ -37,6 +37,14 @@ func connectSources(s *settings, config *collector.Config, cleanup *closers) err
 	client := upstream.NewClient()
 	cleanup.add(func() error { client.Close(); return nil })
 
+	config.Client = client
+	for _, text := range s.agents {
+		address, err := upstream.ParseAddress(text)
+		if err != nil {
+			return fmt.Errorf("--agent: %w", err)
+		}
+		config.Agents = append(config.Agents, address)
+	}
 	seen := map[string]bool{}
 	for i, text := range proxies {
 		address, err := upstream.ParseAddress(text)

@@ -95,7 +95,7 @@ func (r *agentReply) update(agent *fleet.Agent, now time.Time) {
 		at = agent.Report.At
 	}
 	agent.Report = fleet.Report{
-		At: at, Stamp: stamp, DevicesStamp: stamp, DevicesReadAt: at,
+		At: at, Stamp: stamp, DevicesStamp: stamp, DevicesReadAt: at, AgentURL: agent.URL,
 		Admission: s.Capacity.Admission, GPUPct: m.GPUUsagePct().Mean(), GPUMemory: m.GPUMemory(),
 	}
 }

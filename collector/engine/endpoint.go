@@ -115,10 +115,6 @@ func (e *endpoint) collect(t *fleet.Target) relations {
 	if len(e.owners) > 0 {
 		t.Owner, t.OtherOwners = e.owners[0], e.owners[1:]
 	}
-	if e.spec.agent {
-		t.URL, t.Kind = e.spec.given.String(), fleet.KindAgent
-		t.Warnings = []string{"Listed as an agent. This version does not read agents."}
-	}
 	if e.adapter != nil {
 		t.Kind, t.Sought = e.adapter.kind, e.adapter.sought
 	}

@@ -62,9 +62,6 @@ func settleBackends(targets []fleet.Target, related []relations) {
 func resolveMirrors(targets []fleet.Target, related []relations) {
 	byName := make(map[string]int, 2*len(targets))
 	for i := range targets {
-		if targets[i].Kind == fleet.KindAgent {
-			continue
-		}
 		id := targets[i].InstanceID
 		// Mirrors often share their original's Instance id.
 		if other, taken := byName[id]; !taken || related[i].mirrorOf == "" && related[other].mirrorOf != "" {

@@ -107,6 +107,26 @@ func (s *Scraper) Collect() fleet.Engines {
 	return fleet.Engines{Targets: targets, File: s.file}
 }
 
+// ListedAgent is an entry of the targets file that is a host's agent, which a Scraper does not read.
+type ListedAgent struct {
+	Address upstream.Address
+	// InstanceID is its instance_id label, or empty.
+	InstanceID string
+}
+
+// ListedAgents returns the agents in the targets file, as it was last read.
+func (s *Scraper) ListedAgents() []ListedAgent {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var agents []ListedAgent
+	for _, spec := range s.listed {
+		if spec.agent {
+			agents = append(agents, ListedAgent{spec.given, spec.Owner.InstanceID})
+		}
+	}
+	return agents
+}
+
 // reloadFile keeps the previous list if the file cannot be used.
 func (s *Scraper) reloadFile() {
 	path := s.config.TargetsFile
@@ -140,6 +160,9 @@ func (s *Scraper) reconcile() {
 	current := make(map[string]*endpoint, len(previous))
 	s.endpoints = nil
 	for _, spec := range slices.Concat(s.config.Specs, s.listed, s.discovered) {
+		if spec.agent {
+			continue
+		}
 		key := spec.key()
 		e, repeated := current[key]
 		if !repeated {
@@ -170,7 +193,7 @@ func (s *Scraper) reconcile() {
 func (s *Scraper) startLoops(ctx context.Context, loops *sync.WaitGroup) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	waiting := slices.DeleteFunc(slices.Clone(s.endpoints), func(e *endpoint) bool { return e.stop != nil || e.spec.agent })
+	waiting := slices.DeleteFunc(slices.Clone(s.endpoints), func(e *endpoint) bool { return e.stop != nil })
 	for i, e := range waiting {
 		delay := time.Duration(i) * min(s.config.Interval/time.Duration(len(waiting)), maxStagger)
 		ctx, stop := context.WithCancel(ctx)

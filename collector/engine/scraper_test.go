@@ -142,9 +142,9 @@ func TestRunFollowsTheFileAndOutlivesAHangingTarget(t *testing.T) {
 	writeFile(t, path, fmt.Sprintf("- targets: [%q]\n- {targets: [%q], labels: {kind: agent}}", good.URL, agent.URL))
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		targets := s.Collect().Targets
-		if len(targets) == 3 && targets[0].Health.Down() && targets[1].Minute.Rate(fleet.OutputTokens).IsKnown() {
+		if len(targets) == 2 && targets[0].Health.Down() && targets[1].Minute.Rate(fleet.OutputTokens).IsKnown() {
 			wantText(t, "error", targets[0].Health.Error, "timed out")
-			wantEqual(t, "kind", targets[2].Kind, fleet.KindAgent)
+			wantEqual(t, "agent", s.ListedAgents()[0].Address.String(), agent.URL)
 			wantEqual(t, "scrapes of the agent", agent.timesAsked(metricsPath), 0)
 			wantEqual(t, "engine targets", fleet.Combine(targets).Targets, 2)
 			return

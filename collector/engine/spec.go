@@ -60,9 +60,6 @@ func ParseSpec(text string) (Spec, error) {
 // key is the same for all the ways to write one endpoint. A gateway may pick the engine by the
 // query, so that is part of it.
 func (s Spec) key() string {
-	if s.agent {
-		return "agent " + s.given.String()
-	}
 	return s.base().String() + "?" + s.query
 }
 

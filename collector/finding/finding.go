@@ -20,7 +20,7 @@ type evidence struct {
 type rule func(evidence) fleet.Finding
 
 // rules are in order of rank: among findings of one severity, an earlier rule's comes first.
-var rules = []rule{backlog, engineDown, gpuLost, gpuHot, stale, vanished, admission, oldReport, unreadable}
+var rules = []rule{backlog, engineDown, gpuLost, gpuHot, stale, agentDown, vanished, admission, oldReport, unreadable}
 
 // Assess sets the Findings of each Instance.
 func Assess(instances []*fleet.Instance, now time.Time) {

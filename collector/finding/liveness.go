@@ -12,7 +12,7 @@ import (
 const vanishedIsNews = 15 * time.Minute
 
 func stale(e evidence) fleet.Finding {
-	if e.State != fleet.Stale || e.Origin == fleet.FromEngine {
+	if e.State != fleet.Stale || e.Origin == fleet.FromEngine || e.Origin == fleet.FromAgent {
 		return fleet.Finding{}
 	}
 	found := fleet.Finding{Rule: "instance_stale", Severity: fleet.Warning, Label: "stale", Summary: "No heartbeat"}
@@ -40,6 +40,13 @@ func engineDown(e evidence) fleet.Finding {
 		}
 	}
 	return fleet.Finding{}
+}
+
+func agentDown(e evidence) fleet.Finding {
+	if e.Agent == nil || !e.Agent.Health.Down() || e.Outdated() {
+		return fleet.Finding{}
+	}
+	return fleet.Finding{Rule: "source_down", Severity: fleet.Warning, Label: "agent down", Summary: "Cannot read the agent at " + e.Agent.Health.Error}
 }
 
 func vanished(e evidence) fleet.Finding {

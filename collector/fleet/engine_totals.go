@@ -82,7 +82,6 @@ func withoutMirrors(targets []Target) []*Target {
 		original := cmp.Or(t.MirrorOf, t.URL)
 		place, seen := places[original]
 		switch {
-		case t.Kind == KindAgent:
 		case !seen:
 			places[original] = len(kept)
 			kept = append(kept, t)

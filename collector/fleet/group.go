@@ -45,7 +45,7 @@ func groupTargets(targets []Target) []*EngineGroup {
 			models[t.Model] = append(models[t.Model], t)
 		}
 		// Until a page has been read, an empty role says nothing.
-		if t.Role != "" || t.Kind != "" && t.Kind != KindAgent && t.Kind != KindLMCache {
+		if t.Role != "" || t.Kind != "" && t.Kind != KindLMCache {
 			roles[t.servingRole()] = append(roles[t.servingRole()], t)
 		}
 	}

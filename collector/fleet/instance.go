@@ -39,6 +39,7 @@ const (
 	FromProxy  Origin = "proxy"
 	FromHost   Origin = "host" // the machine that servescope runs on
 	FromEngine Origin = "engine"
+	FromAgent  Origin = "agent"
 )
 
 // Instance is one serving process, whoever reports it.
@@ -69,6 +70,8 @@ type Instance struct {
 
 	// Engine is its scrape targets, or nil if it has none.
 	Engine *EngineGroup `json:"-"`
+	// Agent is the agent that servescope reads on its host, or nil.
+	Agent *Agent `json:"-"`
 	// Findings are what is wrong with it, worst first.
 	Findings []Finding `json:"-"`
 }
@@ -138,6 +141,9 @@ type Report struct {
 	DevicesStamp  int64     `json:"devices_stamp"`
 	DevicesReadAt time.Time `json:"devices_read_at,omitzero"`
 
+	// AgentURL is set if the report was read from an agent directly. At is then on servescope's clock.
+	AgentURL string `json:"agent_url,omitempty"`
+
 	// Admission is the agent's hint: accepting, degraded or rejecting. It ignores GPUs and queues.
 	Admission string  `json:"admission,omitempty"`
 	GPUPct    Reading `json:"gpu_pct"`
@@ -167,7 +173,9 @@ func (in *Instance) Reporting() bool {
 }
 
 // HasHostSource reports whether anything could report the Instance's host. A bare engine target cannot.
-func (in *Instance) HasHostSource() bool { return in.Origin != FromEngine || in.Report.Exists() }
+func (in *Instance) HasHostSource() bool {
+	return in.Origin != FromEngine || in.Report.Exists() || in.Agent != nil
+}
 
 // Outdated reports whether the Instance is only remembered: its source is down or has dropped it.
 func (in *Instance) Outdated() bool { return in.State == Unknown || in.State == Gone }
@@ -191,10 +199,10 @@ type StateChange struct {
 // without it, and Unknown if that source is down or no longer watched.
 func (s *Snapshot) Recalled(remembered *Instance) *Instance {
 	in := *remembered
-	in.Engine = nil
+	in.Engine, in.Agent = nil, nil
 	proxy := s.Proxy(in.Proxy)
 	switch {
-	case in.State == Gone, in.Origin == FromEngine, proxy != nil && proxy.Health.Up():
+	case in.State == Gone, in.Origin == FromEngine, in.Origin == FromAgent, proxy != nil && proxy.Health.Up():
 		in.State = Gone
 	default:
 		in.State = Unknown

@@ -113,8 +113,17 @@ type KDNLink struct {
 	Extra      []Fact
 }
 
-// Sources returns the observed Proxies and the Scheduler, if there is one.
+// Sources returns the ControlPlanes, then the Agents.
 func (s *Snapshot) Sources() []Source {
+	sources := s.ControlPlanes()
+	for _, agent := range s.Agents {
+		sources = append(sources, agent.Source)
+	}
+	return sources
+}
+
+// ControlPlanes returns the observed Proxies and the Scheduler, if there is one.
+func (s *Snapshot) ControlPlanes() []Source {
 	var sources []Source
 	for _, proxy := range s.ObservedProxies() {
 		sources = append(sources, proxy.Source)

@@ -15,7 +15,9 @@ type Snapshot struct {
 	Proxies   []*Proxy
 	Scheduler Scheduler
 	KDNs      []KDN
-	Summary   Summary
+	// Agents are those read directly, the ones that are down first.
+	Agents  []*Agent
+	Summary Summary
 	// EngineGroups are the whole fleet's, then each model's and role's. Without targets there are none.
 	EngineGroups []*EngineGroup
 	TargetsFile  TargetsFile
@@ -29,6 +31,7 @@ type Snapshot struct {
 func (s *Snapshot) Seal(engines Engines) {
 	s.EngineGroups, s.TargetsFile = groupTargets(engines.Targets), engines.File
 	slices.SortFunc(s.Instances, byTrouble)
+	slices.SortStableFunc(s.Agents, func(a, b *Agent) int { return trueFirst(a.Health.Down(), b.Health.Down()) })
 	s.byID = make(map[string][]*Instance, len(s.Instances))
 	counts := map[string]Counts{}
 	for _, in := range s.Instances {

@@ -17,7 +17,6 @@ const (
 	KindDynamoFrontend Kind = "dynamo-frontend"
 	KindDynamoWorker   Kind = "dynamo-worker"
 	KindLMCache        Kind = "lmcache"
-	KindAgent          Kind = "agent"
 )
 
 var kindTitles = map[Kind]string{
@@ -28,7 +27,6 @@ var kindTitles = map[Kind]string{
 	KindDynamoFrontend: "Dynamo frontend",
 	KindDynamoWorker:   "Dynamo worker",
 	KindLMCache:        "LMCache",
-	KindAgent:          "Agent",
 }
 
 // Title returns the name for people.
@@ -145,8 +143,6 @@ func (t *Target) Reports(s Signal) bool { return t.Found[s] != "" }
 // lack s give the same text. It is empty if there is a value.
 func (t *Target) Why(s Signal) string {
 	switch {
-	case t.Kind == KindAgent:
-		return "An agent reports hardware, not engine metrics."
 	case t.Health.Down():
 		return t.Health.Error
 	case !t.Health.Up():

@@ -42,6 +42,9 @@ func ParseAddress(text string) (Address, error) {
 // String returns the URL without credentials or query.
 func (a Address) String() string { return a.url.Scheme + "://" + a.url.Host + a.url.Path }
 
+// Equal reports whether two Addresses are the same on the wire, credentials and query included.
+func (a Address) Equal(other Address) bool { return a.url.String() == other.url.String() }
+
 // HostPort returns the host, and the port if one was given.
 func (a Address) HostPort() string { return a.url.Host }
 
