@@ -158,7 +158,11 @@ func (s *server) largeChart(ctx context.Context, r *request, name string) (views
 	if err != nil {
 		return views.Trends{}, err
 	}
-	trends, err := s.drawTrends(ctx, r, subject, []trend.Spec{spec}, largeChart)
+	size := largeChart
+	if r.Framed {
+		size.plotHeight = imageChart.plotHeight
+	}
+	trends, err := s.drawTrends(ctx, r, subject, []trend.Spec{spec}, size)
 	trends.Title, trends.Path, trends.Storage = subject.Title(), "/charts/"+name, s.Storage
 	return trends, err
 }

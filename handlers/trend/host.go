@@ -142,7 +142,7 @@ func explainLoad(s Subject) (note string, empty []string) {
 	switch {
 	case len(proxies) == 0:
 		return "", []string{"Load is counted by a Proxy. Add one with --proxy."}
-	case !slices.ContainsFunc(proxies, func(p *fleet.Proxy) bool { return !p.Older }):
+	case s.Summary.Inflight.Reporting == 0 && slices.ContainsFunc(proxies, func(p *fleet.Proxy) bool { return p.Older }):
 		return "", []string{"This older Proxy build does not count load. Upgrade CacheRoute to see it."}
 	case s.Instance != nil:
 		return "", nil
