@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"math"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -49,6 +50,9 @@ func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
 	options.HeadChunksWriteBufferSize = 256 << 10
 
 	db, err := tsdb.Open(dir, log, nil, options, nil)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fmt.Errorf("the history in %s is in use by another servescope: stop it, or choose another data folder", dir)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the history in %s: %w", dir, err)
 	}
