@@ -1,0 +1,110 @@
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	fake "servescope/collector/cacheroute/cacheroutetest"
+)
+
+// mixedFleet has one of each kind, and no two sort orders agree on it.
+var mixedFleet = []fake.Instance{
+	{ID: "bare", Host: "192.0.2.77", Silent: 20 * time.Second, Inflight: 2},
+	{ID: "calm", Tags: []string{"机房-北京"}, Silent: 10 * time.Second, Waiting: 1, Agent: &fake.Agent{CPUPct: 90, GPUs: []string{"c0", "c1"}, GPUPct: 5}},
+	{ID: "quiet", Silent: time.Minute, Agent: &fake.Agent{CPUPct: 50}},
+	{ID: "slow", Inflight: 20, Waiting: 18, Agent: &fake.Agent{CPUPct: 10, GPUs: []string{"s0"}, GPUPct: 80}},
+}
+
+func TestPageAndAPIAgreeOnEveryQuery(t *testing.T) {
+	t.Parallel()
+	c := start(t, "--proxy", fake.NewProxy(t, mixedFleet...).Address)
+	c.waitForInstances("", len(mixedFleet))
+	for query, want := range map[string]string{
+		"":                          "slow quiet bare calm",
+		"state=alive":               "slow bare calm",
+		"state=stale":               "quiet",
+		"resources=1":               "slow quiet calm",
+		"trouble=1&state=alive":     "slow",
+		"q=+CALM+":                  "calm",
+		"q=192.0.2.77:9001":         "bare",
+		"q=%E5%8C%97%E4%BA%AC":      "calm",
+		"q=nvidia":                  "slow calm",
+		"q=2xl40s+calm":             "calm",
+		"q=.*":                      "",
+		"sort=id":                   "bare calm quiet slow",
+		"sort=state":                "quiet bare calm slow",
+		"sort=age":                  "quiet bare calm slow",
+		"sort=resource":             "quiet calm slow bare",
+		"sort=load":                 "slow bare calm quiet",
+		"sort=backlog":              "slow calm bare quiet",
+		"sort=gpu":                  "slow calm bare quiet",
+		"sort=cpu":                  "calm quiet slow bare",
+		"sort=cpu&order=reverse":    "slow quiet calm bare",
+		"sort=memory&order=reverse": "calm quiet slow bare",
+		"limit=3&page=2":            "calm",
+	} {
+		var cards, rows []string
+		for _, card := range c.page("/?" + query).all(".card-title") {
+			cards = append(cards, card.first("strong").text())
+		}
+		for _, cell := range c.page("/fragments/instances?view=table&" + query).first("tbody").all("th") {
+			rows = append(rows, cell.text())
+		}
+		for form, got := range map[string][]string{"API": c.ids(query), "cards": cards, "table": rows} {
+			if strings.Join(got, " ") != want {
+				t.Errorf("%q as %s: %q, want %q", query, form, got, want)
+			}
+		}
+	}
+	wantPhrases(t, c.page("/?limit=3&page=99").text(), "4–4 of 4")
+	wantPhrases(t, c.page("/?q=nothing").text(), "No Instance matches")
+	wantPhrases(t, c.body("/api/v1/instances?q=bare"), `"badges":{"cpu":null,"gpu":null,"nic":null}`, `"cpu_usage":null`)
+	wantPhrases(t, c.body("/api/v1/instances?q=calm"), `"gpu":"2×L40S"`, `"cpu_usage":0.9`, `"inflight":0`)
+}
+
+func TestBadRequestsNameTheirFault(t *testing.T) {
+	t.Parallel()
+	c := start(t, "--proxy", fake.NewProxy(t, mixedFleet...).Address)
+	c.waitForInstances("", len(mixedFleet))
+	for status, paths := range map[int]map[string]string{
+		http.StatusBadRequest: {
+			"/?state=dead": "alive", "/?sort=speed": "cpu", "/?page=0": "page=", "/?page=1e9": "page=", "/?view=grid": "table",
+			"/?range=soon": "15m", "/?range=-5m": "15m", "/?range=9999y": "400d", "/?since=never": "since=", "/?theme=pink": "dark",
+			"/?tz=../../etc/passwd": "time zone", "/instances/": "id=", "/fragments/instance": "id=", "/fragments/topology?width=1": "width=",
+			"/charts/cpu.svg?width=99999": "limit of 4000", "/api/v1/instances?limit=501": "limit of 500",
+			"/api/v1/history?signal=cpu&range=0s": "10s",
+		},
+		http.StatusNotFound: {
+			"/nowhere": "no route", "/api/v1/nowhere": "no route", "/fragments/nothing": "summary", "/fragments/instance?id=nobody": "nobody",
+			"/instances/calm?proxy=other": "other", "/charts/nothing.svg": "cpu", "/charts/cpu.png": ".svg",
+			"/charts/cpu.svg?instance=nobody": "nobody", "/api/v1/history?signal=up{}": "cpu", "/api/v1/raw?source=x&route=y": "No reply",
+		},
+	} {
+		for path, want := range paths {
+			reply := c.get(path)
+			if text := parseHTML(reply.body).text(); reply.status != status || !strings.Contains(text, want) {
+				t.Errorf("GET %s: %d %.200s, want %d and %q", path, reply.status, text, status, want)
+			}
+			if strings.HasPrefix(path, "/api/") && !json.Valid([]byte(reply.body)) {
+				t.Errorf("GET %s: the error is not JSON", path)
+			}
+		}
+	}
+}
+
+func TestALargeFleetIsGroupedButItsTroubleIsNot(t *testing.T) {
+	t.Parallel()
+	instances := fake.Fleet(60)
+	instances[57].Silent, instances[58].Waiting = time.Hour, 30
+	c := start(t, "--proxy", fake.NewProxy(t, instances...).Address)
+	c.waitForInstances("", 60)
+	topology := c.page("/fragments/topology")
+	wantPhrases(t, topology.text(), "node-057", "stale", "node-058", "58 alive", "Scheduler unavailable")
+	if apart := len(topology.all(".node-instance")); apart != 2 {
+		t.Errorf("%d Instances stand apart, want 2", apart)
+	}
+	wantPhrases(t, c.follow(topology.first(".node-group")).first("#cards").text(), "node-000")
+}
