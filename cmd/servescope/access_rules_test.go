@@ -59,11 +59,11 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 			want = http.StatusOK
 		}
 		for _, credentials := range [][]string{nil, {"Authorization", "Bearer wrong"}} {
-			if got := c.send(route.Method, route.Path, nil, credentials...); got.status != want || strings.Contains(got.body, "node-000") {
+			if got := c.send(route.Method, route.Path, credentials...); got.status != want || strings.Contains(got.body, "node-000") {
 				t.Errorf("%s %s with %q: status %d, want %d", route.Method, route.Path, credentials, got.status, want)
 			}
 		}
-		if got := c.send(route.Method, route.Path, nil, asOperator...); got.status == http.StatusUnauthorized {
+		if got := c.send(route.Method, route.Path, asOperator...); got.status == http.StatusUnauthorized {
 			t.Errorf("%s %s refuses the token", route.Method, route.Path)
 		}
 	}
@@ -92,7 +92,7 @@ func TestSignedURLOpensOnePanelAndNothingElse(t *testing.T) {
 			}
 		}
 		for _, route := range everyRoute(t) {
-			if got := c.send(route.Method, route.Path+"?"+signed.RawQuery, nil); !isPublic(route.Path) && got.status != http.StatusUnauthorized {
+			if got := c.send(route.Method, route.Path+"?"+signed.RawQuery); !isPublic(route.Path) && got.status != http.StatusUnauthorized {
 				t.Errorf("%s %s opens with the signature of %s: status %d", route.Method, route.Path, signed.Path, got.status)
 			}
 		}
@@ -103,7 +103,7 @@ func TestWritesFromAnotherSiteAreRefused(t *testing.T) {
 	c := start(t, "--embed-origin", "http://portal.test")
 	for _, route := range everyRoute(t) {
 		for _, headers := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Origin", "http://portal.test"}} {
-			if got := c.send(http.MethodPost, route.Path, nil, headers...); !isPublic(route.Path) && got.status != http.StatusForbidden {
+			if got := c.send(http.MethodPost, route.Path, headers...); !isPublic(route.Path) && got.status != http.StatusForbidden {
 				t.Errorf("POST %s with %q: status %d", route.Path, headers, got.status)
 			}
 		}
@@ -124,7 +124,7 @@ func TestOnlyEmbedOriginsMayFetchOrFrame(t *testing.T) {
 		{"/share/summary", "https://portal.test", false},
 	} {
 		for _, method := range []string{http.MethodOptions, http.MethodGet} {
-			got := c.send(method, tc.path, nil, "Origin", tc.origin, "Access-Control-Request-Headers", "hx-request")
+			got := c.send(method, tc.path, "Origin", tc.origin, "Access-Control-Request-Headers", "hx-request")
 			if granted := got.header.Get("Access-Control-Allow-Origin") != ""; granted != tc.granted {
 				t.Errorf("%s %s from %s: granted = %v", method, tc.path, tc.origin, granted)
 			}

@@ -41,8 +41,21 @@ func fillHistory(b *testing.B, dataDir string) {
 	}
 }
 
-// BenchmarkOverviewOfAThousand reports what one poll of every panel sends, headers included, and the
-// size of the page.
+// pollBytes returns what one poll of every panel of a page sends, compressed and with headers.
+func (c *console) pollBytes(page element, query string) int {
+	var sent bytes.Buffer
+	for _, part := range page.all("div") {
+		if path, own, _ := strings.Cut(part.attribute("hx-get"), "?"); path != "" {
+			reply := c.get(path+"?"+query+"&"+own, "Accept-Encoding", "gzip")
+			if reply.header.Get("Content-Encoding") != "gzip" || reply.header.Write(&sent) != nil {
+				c.t.Fatalf("%s: %d %.200s", path, reply.status, reply.body)
+			}
+			sent.WriteString(reply.body)
+		}
+	}
+	return sent.Len()
+}
+
 func BenchmarkOverviewOfAThousand(b *testing.B) {
 	simulated, err := demo.Start(demo.Config{Instances: 1000, Uniform: true})
 	if err != nil {
@@ -60,26 +73,16 @@ func BenchmarkOverviewOfAThousand(b *testing.B) {
 			if charts := len(page.first("#trends-panel").all("svg")); charts < 6 {
 				b.Fatalf("only %d charts are drawn", charts)
 			}
-			var sent bytes.Buffer
+			var sent int
 			for b.Loop() {
-				sent.Reset()
-				for _, part := range page.all("div") {
-					if fragment := part.attribute("hx-get"); fragment != "" {
-						path, query, _ := strings.Cut(fragment, "?")
-						reply := c.get(path+"?view="+view+"&"+query, "Accept-Encoding", "gzip")
-						if reply.header.Get("Content-Encoding") != "gzip" || reply.header.Write(&sent) != nil {
-							b.Fatalf("%s: %d %.200s", fragment, reply.status, reply.body)
-						}
-						sent.WriteString(reply.body)
-					}
-				}
+				sent = c.pollBytes(page, "view="+view)
 			}
 			elements := len(page.all("*"))
 			b.ReportMetric(0, "ns/op") // mostly the render cache
-			b.ReportMetric(float64(sent.Len()), "B/poll")
+			b.ReportMetric(float64(sent), "B/poll")
 			b.ReportMetric(float64(elements), "elements")
-			if sent.Len() > maxPollBytes || elements > maxPageElements {
-				b.Errorf("%d B and %d elements, past the limits of %d and %d", sent.Len(), elements, maxPollBytes, maxPageElements)
+			if sent == 0 || sent > maxPollBytes || elements > maxPageElements {
+				b.Errorf("%d B and %d elements, want at most %d and %d", sent, elements, maxPollBytes, maxPageElements)
 			}
 		})
 	}

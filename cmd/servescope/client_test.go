@@ -22,12 +22,12 @@ type response struct {
 // get asks for a path. Headers are pairs of names and values.
 func (c *console) get(path string, headers ...string) response {
 	c.t.Helper()
-	return c.send(http.MethodGet, path, nil, headers...)
+	return c.send(http.MethodGet, path, headers...)
 }
 
-func (c *console) send(method, path string, body io.Reader, headers ...string) response {
+func (c *console) send(method, path string, headers ...string) response {
 	c.t.Helper()
-	request, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, body)
+	request, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, nil)
 	if err != nil {
 		c.t.Fatal(err)
 	}

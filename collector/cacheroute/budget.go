@@ -34,7 +34,7 @@ func (b *budget) startRound(now time.Time) { b.started, b.pause = now, 0 }
 // charge books a request at the median of its route's last three. One stall of the Proxy's own
 // making would otherwise blind the console for minutes, just when it is needed.
 func (b *budget) charge(route string, took time.Duration) {
-	recent := append(b.recent[route], took)
+	recent := slices.Concat(b.recent[route], []time.Duration{took})
 	recent = recent[max(0, len(recent)-3):]
 	b.recent[route] = recent
 	b.pause += b.pauseFor(slices.Sorted(slices.Values(recent))[(len(recent)-1)/2])

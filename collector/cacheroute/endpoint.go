@@ -56,15 +56,16 @@ func newEndpoint(config Config) endpoint {
 // A checker is a reply that can tell whether it is the one that was asked for.
 type checker interface{ check() error }
 
-// get decodes a route into v, and returns the time on the server's clock.
-func (e *endpoint) get(ctx context.Context, route string, timeout time.Duration, v any) (time.Time, error) {
-	body, serverTime, err := e.fetch(ctx, route, timeout)
+// get decodes a route into v.
+func (e *endpoint) get(ctx context.Context, route string, v any) error {
+	body, _, err := e.fetch(ctx, route, e.Timeout)
 	if err != nil {
-		return serverTime, err
+		return err
 	}
-	return serverTime, e.accept(route, body, v)
+	return e.accept(route, body, v)
 }
 
+// fetch returns a route's body, and the time on the server's clock.
 func (e *endpoint) fetch(ctx context.Context, route string, timeout time.Duration) ([]byte, time.Time, error) {
 	var body bytes.Buffer
 	request := upstream.Request{Address: e.Address.Join(route), Accept: "application/json", Timeout: timeout, LimitMiB: replyLimitMiB}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -164,7 +165,7 @@ func (p *Proxy) readList(ctx context.Context, timeout time.Duration) ([]instance
 	} else {
 		problems = append(problems, err.Error())
 	}
-	p.listProblems = problems[:len(problems):len(problems)]
+	p.listProblems = slices.Clip(problems)
 	return rows, at, nil
 }
 

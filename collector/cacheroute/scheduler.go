@@ -49,10 +49,10 @@ func (s *Scheduler) Poll(ctx context.Context) {
 
 func (s *Scheduler) read(ctx context.Context, scheduler *fleet.Scheduler) (problems, error) {
 	var proxies, kdns []json.RawMessage
-	if _, err := s.get(ctx, cmp.Or(s.ProxyListPath, DefaultProxyListPath)+includeDeadQuery, s.Timeout, &proxies); err != nil {
+	if err := s.get(ctx, cmp.Or(s.ProxyListPath, DefaultProxyListPath)+includeDeadQuery, &proxies); err != nil {
 		return nil, withPortHint(err, "Scheduler", 7001, 7002)
 	}
-	if _, err := s.get(ctx, kdnsRoute, s.Timeout, &kdns); err != nil {
+	if err := s.get(ctx, kdnsRoute, &kdns); err != nil {
 		return nil, err
 	}
 	var bad problems

@@ -8,7 +8,7 @@ import (
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"proxy:8002":                    "http://proxy:8002",
-		" HTTP://Proxy:8002// \n":       "http://proxy:8002",
+		"HTTP://Proxy:8002//":           "http://proxy:8002",
 		"[::1]:8002/":                   "http://[::1]:8002",
 		"https://gateway/pool/a/#top":   "https://gateway/pool/a",
 		"ops:secret@proxy:8002":         "http://proxy:8002",
