@@ -41,7 +41,7 @@ func (a *Agent) Latest() fleet.Agent { return *a.latest.Load() }
 func (a *Agent) Poll(ctx context.Context) {
 	next, start := a.Latest(), a.Now()
 	var reply agentReply
-	_, err := a.get(ctx, SnapshotRoute, a.Timeout, &reply)
+	err := a.get(ctx, SnapshotRoute, &reply)
 	if ctx.Err() != nil {
 		return
 	}
