@@ -59,6 +59,9 @@ func ForOverview(s Subject) []Spec {
 	if s.Engines() != nil && len(s.ObservedProxies()) == 0 && s.Summary.WithReport == 0 {
 		return []Spec{ttft, throughput, queue, kvUsage, hitRate, liveness}
 	}
+	if s.Engines() != nil && len(s.ObservedProxies()) == 0 {
+		return []Spec{cpu, memory, gpu, network, liveness, queue}
+	}
 	return []Spec{cpu, memory, gpu, network, liveness, load}
 }
 
