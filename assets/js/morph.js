@@ -11,9 +11,7 @@
 
   // Moving a row to its new place in the order drops selection and focus all the same.
   let before;
-  document.addEventListener("htmx:beforeSwap", ({ target: panel }) => {
-    // The browser would scroll after a row or card that moves, to keep it in view.
-    panel.querySelectorAll("tbody, .cards").forEach((list) => (list.style.overflowAnchor = "none"));
+  document.addEventListener("htmx:beforeSwap", () => {
     const { anchorNode, anchorOffset, focusNode, focusOffset } = selection() ?? {};
     before = { focused: document.activeElement, anchorNode, anchorOffset, focusNode, focusOffset };
   });

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,11 +25,11 @@ const shutdownGrace = 3 * time.Second
 // closers undoes a start-up, in reverse.
 type closers []func() error
 
-func (c *closers) add(close func() error) { *c = append(*c, close) }
+func (c *closers) add(undo func() error) { *c = append(*c, undo) }
 
 func (c *closers) close() (err error) {
-	for i := len(*c) - 1; i >= 0; i-- {
-		err = errors.Join(err, (*c)[i]())
+	for _, undo := range slices.Backward(*c) {
+		err = errors.Join(err, undo())
 	}
 	return err
 }

@@ -55,6 +55,8 @@ type Proxy struct {
 // NewProxy returns a Proxy that has not been read yet.
 func NewProxy(config Config) *Proxy {
 	p := &Proxy{endpoint: newEndpoint(config), light: newBudget(lightShare), heavy: newBudget(listShare)}
+	// The status costs next to nothing, so a stall during the very first read is not taken as its cost.
+	p.light.charge(statusRoute, 0)
 	name := config.Address.HostPort() + config.Address.Path()
 	p.latest.Store(&Pool{Proxy: fleet.Proxy{Source: p.source(fleet.Health{}, nil), Name: name, ID: config.ProxyID, Observed: true}})
 	return p
