@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,11 +23,11 @@ import (
 // closers undoes a start-up, in reverse.
 type closers []func() error
 
-func (c *closers) add(close func() error) { *c = append(*c, close) }
+func (c *closers) add(undo func() error) { *c = append(*c, undo) }
 
 func (c *closers) close() (err error) {
-	for i := len(*c) - 1; i >= 0; i-- {
-		err = errors.Join(err, (*c)[i]())
+	for _, undo := range slices.Backward(*c) {
+		err = errors.Join(err, undo())
 	}
 	return err
 }
