@@ -1,5 +1,5 @@
 // Package archive keeps what is not a time series in SQLite: each Instance's last record and the
-// changes of its state.
+// changes of its state (Archive), and request traces (Traces).
 package archive
 
 import (
@@ -36,13 +36,17 @@ type Archive struct{ db *sql.DB }
 // Open opens or creates the archive at an absolute path and brings its schema up to date. It
 // leaves a file of a newer version untouched.
 func Open(ctx context.Context, path string) (*Archive, error) {
+	return open(ctx, path, migrations)
+}
+
+func open(ctx context.Context, path string, migrations []string) (*Archive, error) {
 	name := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)&_pragma=synchronous(NORMAL)&_txlock=immediate"}
 	db, err := sql.Open("sqlite", name.String())
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	a := &Archive{db}
-	if err := a.migrate(ctx); err != nil {
+	if err := a.migrate(ctx, migrations); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
 	return a, nil
@@ -51,7 +55,7 @@ func Open(ctx context.Context, path string) (*Archive, error) {
 // Close closes the file.
 func (a *Archive) Close() error { return a.db.Close() }
 
-func (a *Archive) migrate(ctx context.Context) error {
+func (a *Archive) migrate(ctx context.Context, migrations []string) error {
 	err := a.transact(ctx, func(tx *sql.Tx) error {
 		var version int
 		if err := tx.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
@@ -87,8 +91,13 @@ func (a *Archive) transact(ctx context.Context, work func(*sql.Tx) error) error 
 	return tx.Commit()
 }
 
+// querier is a database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
 // collect runs a query and scans each of its rows.
-func collect[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+func collect[T any](ctx context.Context, db querier, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err

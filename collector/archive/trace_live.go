@@ -1,0 +1,201 @@
+package archive
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"servescope/collector/trace"
+)
+
+// maxLivePieces bounds the work of assembling a request again whenever more of it comes.
+const maxLivePieces = 10_000
+
+// Merge joins Pieces with the requests that it has, by trace id and by clue, and assembles those
+// that changed. It leaves out the Pieces of a request that cannot be assembled, and says how many
+// and why. What it has returned from survives the process being killed.
+func (t *Traces) Merge(ctx context.Context, pieces []trace.Piece, assemble trace.Assembler) (refused int, why string, err error) {
+	byTrace := map[string][]trace.Piece{}
+	for _, p := range pieces {
+		byTrace[p.TraceID] = append(byTrace[p.TraceID], p)
+	}
+	err = t.write(ctx, func(tx *sql.Tx) error {
+		for _, id := range slices.Sorted(maps.Keys(byTrace)) {
+			w := liveWriter{ctx: ctx, tx: tx}
+			w.exec(`SAVEPOINT request`)
+			if refusal := w.merge(byTrace[id], assemble); refusal != nil {
+				refused, why = refused+len(byTrace[id]), fmt.Sprintf("trace %s: %v", id, refusal)
+				w.exec(`ROLLBACK TO request`)
+			}
+			if w.exec(`RELEASE request`); w.err != nil {
+				return w.err
+			}
+		}
+		return nil
+	})
+	return refused, why, err
+}
+
+// Add stores requests that are complete, and ignores those that it has. Their age counts from
+// their start, so that reading an old log again does not renew them.
+func (t *Traces) Add(ctx context.Context, rows []*trace.Row) error {
+	return t.write(ctx, func(tx *sql.Tx) error {
+		w := liveWriter{ctx: ctx, tx: tx}
+		for _, row := range rows {
+			identity := fmt.Sprintf("row %q %q %d", row.Name, row.Label, row.Start)
+			if _, known := w.lookUp(identity); !known {
+				id := w.create(min(time.Now().UnixMilli(), row.Start.Time().UnixMilli()))
+				w.remember(identity, id, trace.Span{})
+				w.store(id, row)
+			}
+		}
+		return w.err
+	})
+}
+
+// liveWriter does nothing after its first error.
+type liveWriter struct {
+	ctx context.Context
+	tx  *sql.Tx
+	err error
+}
+
+func (w *liveWriter) exec(query string, args ...any) {
+	if w.err == nil {
+		_, w.err = w.tx.ExecContext(w.ctx, query, args...)
+	}
+}
+
+func (w *liveWriter) encode(v any) (record string) {
+	if w.err == nil {
+		record, w.err = encode(v)
+	}
+	return record
+}
+
+func query[T any](w *liveWriter, scan func(*sql.Rows) (T, error), query string, args ...any) (found []T) {
+	if w.err == nil {
+		found, w.err = collect(w.ctx, w.tx, scan, query, args...)
+	}
+	return found
+}
+
+// merge stores Pieces of one trace id, and returns why they must be taken back, if so.
+func (w *liveWriter) merge(pieces []trace.Piece, assemble trace.Assembler) error {
+	id := w.requestOf(pieces)
+	for _, p := range pieces {
+		if p.Step {
+			for _, earlier := range query(w, scanJSON[trace.Piece], `SELECT record FROM pieces WHERE request = ? AND id = ?`, id, p.ID) {
+				earlier.Absorb(p)
+				p = earlier
+			}
+		}
+		w.exec(`INSERT OR REPLACE INTO pieces VALUES (?, ?, ?)`, id, p.ID, w.encode(p))
+	}
+	// Steps come by the thousand, and are mostly followed by their parent.
+	onlySteps := !slices.ContainsFunc(pieces, func(p trace.Piece) bool { return !p.Step })
+	if onlySteps && len(query(w, scanValue[int], `SELECT 1 FROM pieces WHERE request = ? AND id = ?`, id, pieces[0].Parent)) == 0 {
+		return nil
+	}
+	all := query(w, scanJSON[trace.Piece], `SELECT record FROM pieces WHERE request = ? LIMIT ?`, id, maxLivePieces+1)
+	if len(all) == 0 {
+		return nil
+	} else if len(all) > maxLivePieces {
+		return fmt.Errorf("it has more than the limit of %d spans", maxLivePieces)
+	}
+	row, err := assemble(all)
+	if err == nil {
+		w.store(id, row)
+	}
+	return err
+}
+
+type clue struct {
+	request    int64
+	start, end trace.Stamp
+}
+
+func (w *liveWriter) lookUp(text string) (clue, bool) {
+	found := query(w, func(rows *sql.Rows) (c clue, err error) {
+		err = rows.Scan(&c.request, &c.start, &c.end)
+		return c, err
+	}, `SELECT request, start_ns, end_ns FROM clues WHERE clue = ?`, text)
+	if len(found) == 0 {
+		return clue{}, false
+	}
+	return found[0], true
+}
+
+func (w *liveWriter) remember(text string, request int64, seen trace.Span) {
+	w.exec(`INSERT OR REPLACE INTO clues VALUES (?, ?, ?, ?)`, text, request, seen.Start, seen.End)
+}
+
+func (w *liveWriter) create(keptMs int64) int64 {
+	for _, id := range query(w, scanValue[int64], `INSERT INTO requests (kept_ms) VALUES (?) RETURNING id`, keptMs) {
+		return id
+	}
+	return 0
+}
+
+// requestOf finds or makes the request of Pieces of one trace id. Requests that they show to be
+// one are united under the oldest id.
+func (w *liveWriter) requestOf(pieces []trace.Piece) int64 {
+	traceClue := "trace " + pieces[0].TraceID
+	own, known := w.lookUp(traceClue)
+	id := own.request
+	if !known {
+		id = w.create(time.Now().UnixMilli())
+		w.remember(traceClue, id, trace.Span{})
+	}
+	for _, p := range pieces {
+		for _, text := range p.Clues {
+			if c, ok := w.lookUp(text); !ok || !p.Near(c.start, c.end) {
+				w.remember(text, id, p.Span)
+			} else if c.request != id {
+				w.exec(`
+					UPDATE OR IGNORE pieces SET request = ?1 WHERE request = ?2;
+					UPDATE clues SET request = ?1 WHERE request = ?2;
+					DELETE FROM requests WHERE id = ?2`, min(id, c.request), max(id, c.request))
+				id = min(id, c.request)
+			}
+		}
+	}
+	return id
+}
+
+func (w *liveWriter) store(id int64, row *trace.Row) {
+	w.exec(`UPDATE requests SET start_ns = ?, revision = revision + 1, record = ? WHERE id = ?`, row.Start, w.encode(row), id)
+	w.exec(`DELETE FROM visits WHERE request = ?`, id)
+	for _, v := range row.Visits {
+		var ttft sql.NullFloat64
+		ttft.Float64, ttft.Valid = v.TTFTms.Get()
+		w.exec(`INSERT INTO visits VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, id, row.Name, row.Error(), v.Instance, v.Side, v.Start, v.Duration, ttft)
+	}
+}
+
+// Prune deletes the live requests that came before a time, and then the oldest until the rest
+// take at most maxBytes. It works in short steps, so that exports go on. Imports stay.
+func (t *Traces) Prune(ctx context.Context, before time.Time, maxBytes int64) error {
+	const step = 64
+	for deleted := true; deleted; {
+		err := t.write(ctx, func(tx *sql.Tx) error {
+			var used int64
+			if err := tx.QueryRowContext(ctx, `
+				SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`).Scan(&used); err != nil {
+				return err
+			}
+			ids, err := collect(ctx, tx, scanValue[int64], `
+				DELETE FROM requests WHERE id IN (SELECT id FROM requests ORDER BY kept_ms LIMIT ?) AND (kept_ms < ? OR ?) RETURNING id`,
+				step, before.UnixMilli(), used > maxBytes)
+			deleted = len(ids) > 0
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return t.sweep(ctx)
+}

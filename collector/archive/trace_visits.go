@@ -1,0 +1,82 @@
+package archive
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"servescope/collector/fleet"
+	"servescope/collector/trace"
+)
+
+// VisitQuery picks the live requests that one Instance served in a time range.
+type VisitQuery struct {
+	// Names are what its spans or log lines may call it: its id, its host name, its address.
+	Names    []string
+	From, To time.Time
+}
+
+// Served is a request as one Instance saw it. Row is its ID in a live view.
+type Served struct {
+	trace.Visit
+	Row         int64
+	Name, Error string
+}
+
+const visitsInRange = `FROM visits WHERE instance IN (SELECT value FROM json_each(?1)) AND start_ns BETWEEN ?2 AND ?3`
+
+// RecentVisits returns the latest requests first.
+func (t *Traces) RecentVisits(ctx context.Context, q VisitQuery, limit int) ([]Served, error) {
+	return t.visits(ctx, q, "start_ns DESC", limit)
+}
+
+// SlowestVisits returns the requests with the longest time to first token first, and after them
+// the longest of those that have none. A request's whole length mostly tells how much it wrote.
+func (t *Traces) SlowestVisits(ctx context.Context, q VisitQuery, limit int) ([]Served, error) {
+	return t.visits(ctx, q, "ttft_ms DESC, duration_ns DESC", limit)
+}
+
+func (t *Traces) visits(ctx context.Context, q VisitQuery, order string, limit int) ([]Served, error) {
+	names, err := encode(q.Names)
+	if err != nil {
+		return nil, err
+	}
+	scan := func(rows *sql.Rows) (s Served, err error) {
+		var ttft sql.NullFloat64
+		if err = rows.Scan(&s.Row, &s.Name, &s.Error, &s.Instance, &s.Side, &s.Start, &s.Duration, &ttft); ttft.Valid {
+			s.TTFTms = fleet.Known(ttft.Float64)
+		}
+		return s, err
+	}
+	return collect(ctx, t.main.db, scan,
+		`SELECT request, name, error, instance, side, start_ns, duration_ns, ttft_ms `+visitsInRange+` ORDER BY `+order+` LIMIT ?4`,
+		names, q.From.UnixNano(), q.To.UnixNano(), limit)
+}
+
+// TTFT returns the Series "mean" and "max" of the requests' time to first token, in ms, over a
+// number of equal steps. A step without requests is a gap.
+func (t *Traces) TTFT(ctx context.Context, q VisitQuery, steps int) ([]fleet.Series, error) {
+	names, err := encode(q.Names)
+	if err != nil {
+		return nil, err
+	}
+	width := max(0, q.To.Sub(q.From))/time.Duration(max(1, steps)) + 1
+	type step struct {
+		index     int
+		mean, max float64
+	}
+	found, err := collect(ctx, t.main.db, func(rows *sql.Rows) (s step, err error) {
+		err = rows.Scan(&s.index, &s.mean, &s.max)
+		return s, err
+	}, `SELECT (start_ns - ?2) / ?4, avg(ttft_ms), max(ttft_ms) `+visitsInRange+` AND ttft_ms IS NOT NULL GROUP BY 1`,
+		names, q.From.UnixNano(), q.To.UnixNano(), width)
+	means, maxima := fleet.Series{Name: "mean"}, fleet.Series{Name: "max"}
+	for i := range max(1, steps) {
+		gap := fleet.Point{At: q.From.Add(time.Duration(i)*width + width/2), Value: fleet.Missing(fleet.NoTraffic)}
+		means.Points, maxima.Points = append(means.Points, gap), append(maxima.Points, gap)
+	}
+	for _, s := range found {
+		means.Points[s.index].Value, maxima.Points[s.index].Value = fleet.Known(s.mean), fleet.Known(s.max)
+	}
+	return []fleet.Series{means, maxima}, err
+}

@@ -1,0 +1,187 @@
+package archive
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"servescope/collector/trace"
+)
+
+// traceMigrations is to Traces what migrations is to Archive. The version covers imports' files too.
+var traceMigrations = []string{`
+	CREATE TABLE imports (
+		id      TEXT PRIMARY KEY,
+		file    TEXT NOT NULL,
+		summary TEXT NOT NULL -- trace.Summary as JSON
+	) STRICT;
+	CREATE TABLE requests (
+		id       INTEGER PRIMARY KEY AUTOINCREMENT,
+		kept_ms  INTEGER NOT NULL, -- retention counts from here
+		start_ns INTEGER,          -- null, like record, while only steps have come
+		revision INTEGER NOT NULL DEFAULT 0,
+		record   TEXT              -- trace.Row as JSON
+	) STRICT;
+	CREATE INDEX requests_by_start ON requests (start_ns, revision);
+	CREATE INDEX requests_by_age ON requests (kept_ms);
+	CREATE TABLE pieces (
+		request INTEGER NOT NULL,
+		id      TEXT NOT NULL,
+		record  TEXT NOT NULL, -- trace.Piece as JSON
+		PRIMARY KEY (request, id)
+	) STRICT, WITHOUT ROWID;
+	CREATE TABLE clues (
+		clue     TEXT PRIMARY KEY,
+		request  INTEGER NOT NULL,
+		start_ns INTEGER NOT NULL,
+		end_ns   INTEGER NOT NULL
+	) STRICT, WITHOUT ROWID;
+	CREATE INDEX clues_of_request ON clues (request);
+	CREATE TABLE visits (
+		request     INTEGER NOT NULL,
+		name        TEXT NOT NULL,
+		error       TEXT NOT NULL,
+		instance    TEXT NOT NULL,
+		side        TEXT NOT NULL,
+		start_ns    INTEGER NOT NULL,
+		duration_ns INTEGER NOT NULL,
+		ttft_ms     REAL
+	) STRICT;
+	CREATE INDEX visits_of_request ON visits (request);
+	CREATE INDEX visits_of_instance ON visits (instance, start_ns, ttft_ms, duration_ns);
+	CREATE TRIGGER request_deleted AFTER DELETE ON requests BEGIN
+		DELETE FROM pieces WHERE request = old.id;
+		DELETE FROM clues WHERE request = old.id;
+		DELETE FROM visits WHERE request = old.id;
+	END`,
+}
+
+// ErrNotFound means that there is no such trace, or no such Row in it.
+var ErrNotFound = errors.New("no such trace or request")
+
+// Traces is a folder of request traces. It is safe for concurrent use, also by several processes.
+//
+// One SQLite file holds the live requests and the list of imports. Each import has a file of its
+// own, which is listed only once it is complete: so a long import neither blocks the receiver nor
+// can be seen half done, and deleting it frees its space.
+//
+// Pages start from List, Imported, Live and the methods about an Instance's visits.
+type Traces struct {
+	dir  string
+	main *Archive
+	// writing queues this process's writers, which SQLite would have sleep and poll.
+	writing sync.Mutex
+
+	mu      sync.Mutex
+	indexes map[string]*trace.Index // of the imports viewed lately, by file
+	live    map[int64]liveRow       // the requests of the last live view
+}
+
+// OpenTraces opens or creates the folder, and clears away what a killed import left in it.
+func OpenTraces(ctx context.Context, dir string) (*Traces, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	main, err := open(ctx, filepath.Join(dir, "traces.db"), traceMigrations)
+	if err != nil {
+		return nil, err
+	}
+	t := &Traces{dir: dir, main: main, indexes: map[string]*trace.Index{}}
+	if err := t.sweep(ctx); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// Close closes the folder.
+func (t *Traces) Close() error { return t.main.Close() }
+
+func (t *Traces) write(ctx context.Context, work func(*sql.Tx) error) error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	return t.main.transact(ctx, work)
+}
+
+// List returns the Summaries of the imports, the latest first.
+func (t *Traces) List(ctx context.Context) ([]trace.Summary, error) {
+	return collect(ctx, t.main.db, scanJSON[trace.Summary], `SELECT summary FROM imports ORDER BY rowid DESC`)
+}
+
+// Summary returns the Summary of one import.
+func (t *Traces) Summary(ctx context.Context, id string) (trace.Summary, error) {
+	return only(collect(ctx, t.main.db, scanJSON[trace.Summary], `SELECT summary FROM imports WHERE id = ?`, id))
+}
+
+// Delete removes an import.
+func (t *Traces) Delete(ctx context.Context, id string) error {
+	var file string
+	err := t.write(ctx, func(tx *sql.Tx) (err error) {
+		file, err = only(collect(ctx, tx, scanValue[string], `DELETE FROM imports WHERE id = ? RETURNING file`, id))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return remove(filepath.Join(t.dir, file))
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func only[T any](found []T, err error) (T, error) {
+	if err != nil || len(found) == 0 {
+		var none T
+		if err == nil {
+			err = ErrNotFound
+		}
+		return none, err
+	}
+	return found[0], nil
+}
+
+var recordFormat = json.JoinOptions(jsonv1.FormatDurationAsNano(true), jsontext.AllowInvalidUTF8(true))
+
+func encode(v any) (string, error) {
+	record, err := json.Marshal(v, recordFormat)
+	return string(record), err
+}
+
+func scanValue[T any](rows *sql.Rows) (v T, err error) {
+	err = rows.Scan(&v)
+	return v, err
+}
+
+func scanJSON[T any](rows *sql.Rows) (v T, err error) {
+	record, err := scanValue[[]byte](rows)
+	if err == nil {
+		err = json.Unmarshal(record, &v, recordFormat)
+	}
+	return v, err
+}
+
+// scanRow reads an id and a record.
+func scanRow(rows *sql.Rows) (*trace.Row, error) {
+	var id int64
+	var record []byte
+	if err := rows.Scan(&id, &record); err != nil {
+		return nil, err
+	}
+	row := &trace.Row{ID: id}
+	return row, json.Unmarshal(record, row, recordFormat)
+}

@@ -1,0 +1,69 @@
+package importer
+
+import (
+	"bytes"
+	"io"
+	"regexp"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"servescope/collector/trace"
+	"servescope/collector/trace/otlp"
+	"servescope/collector/trace/proxytrace"
+	"servescope/collector/trace/slime"
+)
+
+// headBytes is how much of a file tells its format.
+const headBytes = 1 << 20
+
+type addRow = func(*trace.Row) error
+
+type format struct {
+	name string
+	// sign matches the beginning of the file, as UTF-8.
+	sign *regexp.Regexp
+	// passes is how often read goes through the file.
+	passes int
+	read   func(file *io.SectionReader, origin *trace.Origin, add addRow) error
+}
+
+const startsAsJSON = `(?s)^\s*(\[\s*)?\{.*`
+
+var formats = []format{
+	{"slime dump", regexp.MustCompile(`(?s)^PK\x03\x04.*data\.pkl`), slime.DumpPasses,
+		func(file *io.SectionReader, origin *trace.Origin, add addRow) error {
+			return slime.ReadDump(file, file.Size(), maxBytes, origin, add)
+		}},
+	{"slime cache", regexp.MustCompile(startsAsJSON + `"(cache_version|display_end_ts)"\s*:`), 1,
+		func(file *io.SectionReader, origin *trace.Origin, add addRow) error {
+			return slime.ReadCache(text(file), origin, add)
+		}},
+	textFormat("OTLP JSON", startsAsJSON+`"resource(Spans|_spans)"\s*:`, otlp.ReadFile),
+	textFormat("CacheRoute records", startsAsJSON+`"proxy_enqueue_ms"\s*:`, proxytrace.ReadJSON),
+	textFormat("CacheRoute log", `\[Timing\] rid=|\bproxy(\.queue)?:\[\w+\] `, proxytrace.ReadLines),
+	textFormat("CacheRoute records", `event: ?cacheroute_meta|"proxy_enqueue_ms"\s*:|^\s*data: ?\{.*chat\.completion`, proxytrace.ReadLines),
+}
+
+func textFormat(name, sign string, read func(io.Reader, addRow) error) format {
+	return format{name, regexp.MustCompile(sign), 1, func(file *io.SectionReader, _ *trace.Origin, add addRow) error {
+		return read(text(file), add)
+	}}
+}
+
+func text(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
+func recognise(content io.Reader) (format, error) {
+	head, err := io.ReadAll(text(io.LimitReader(content, headBytes)))
+	for _, f := range formats {
+		if f.sign.Match(head) {
+			return f, nil
+		}
+	}
+	if err == nil && len(bytes.TrimSpace(head)) == 0 {
+		return format{}, errEmpty
+	}
+	return format{}, ErrNotTrace
+}

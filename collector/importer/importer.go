@@ -1,0 +1,171 @@
+// Package importer stores trace files in the archive. It tells formats by their content, gzipped
+// or not, and stores each content once.
+package importer
+
+import (
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"servescope/collector/archive"
+	"servescope/collector/trace"
+)
+
+const maxBytes = 8 << 30
+
+var (
+	// ErrNotTrace means that a file is in none of the trace formats, and was left alone.
+	ErrNotTrace = errors.New("it is not a slime dump or cache, OTLP JSON, or CacheRoute's meta records or Proxy log")
+
+	errEmpty = errors.New("it is empty")
+	errLarge = fmt.Errorf("it is larger than the limit of %d GiB, unpacked", maxBytes>>30)
+)
+
+// Importer imports into one archive. Every error that it returns begins with the file's name.
+type Importer struct {
+	Traces *archive.Traces
+	// Progress, if set, is told how much of a file is done, from 0 to 1, at most once per
+	// percent. It is called from one goroutine at a time.
+	Progress func(done float64)
+}
+
+// Result is an imported trace.
+type Result struct {
+	trace.Summary
+	// Known means that the same content had been imported before.
+	Known bool
+}
+
+// File imports the file at a path.
+func (im Importer) File(ctx context.Context, path string) (result Result, err error) {
+	defer name(&err, path)
+	file, err := os.Open(path)
+	if err != nil {
+		return result, errors.Unwrap(err) // without the path again
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return result, err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return result, err
+	}
+	origin := trace.Origin{File: filepath.Base(absolute), Folder: filepath.Dir(absolute)}
+	switch {
+	case info.IsDir():
+		return result, fmt.Errorf("it is a folder: %w", ErrNotTrace)
+	case !info.Mode().IsRegular():
+		return im.stream(ctx, origin, file)
+	}
+	return im.unpack(ctx, origin, io.NewSectionReader(file, 0, info.Size()))
+}
+
+// Upload imports a file that can be read only once.
+func (im Importer) Upload(ctx context.Context, fileName string, content io.Reader) (result Result, err error) {
+	defer name(&err, fileName)
+	return im.stream(ctx, trace.Origin{File: filepath.Base(fileName)}, content)
+}
+
+func name(err *error, file string) {
+	if *err != nil {
+		*err = fmt.Errorf("%s: %w", file, *err)
+	}
+}
+
+func (im Importer) stream(ctx context.Context, origin trace.Origin, content io.Reader) (Result, error) {
+	return im.spool(content, func(file *io.SectionReader) (Result, error) { return im.unpack(ctx, origin, file) })
+}
+
+// spool copies a stream to disk for the time of its use: a dump is read more than once.
+func (im Importer) spool(content io.Reader, use func(*io.SectionReader) (Result, error)) (Result, error) {
+	scratch, err := im.Traces.Scratch()
+	if err != nil {
+		return Result{}, err
+	}
+	defer scratch.Close()
+	size, err := io.Copy(scratch, io.LimitReader(content, maxBytes+1))
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return Result{}, errors.New("it is cut off")
+	} else if err != nil {
+		return Result{}, err
+	}
+	return use(io.NewSectionReader(scratch, 0, size))
+}
+
+func (im Importer) unpack(ctx context.Context, origin trace.Origin, file *io.SectionReader) (Result, error) {
+	if file.Size() > maxBytes {
+		return Result{}, errLarge
+	}
+	fromStart := func() io.Reader {
+		return io.NewSectionReader(&meter{ReaderAt: file, ctx: ctx}, 0, file.Size())
+	}
+	unpacked, notGzip := gzip.NewReader(fromStart())
+	if notGzip != nil {
+		f, err := recognise(fromStart())
+		if err != nil {
+			return Result{}, errors.Join(ctx.Err(), err)
+		}
+		return im.store(ctx, origin, f, file)
+	}
+	f, err := recognise(unpacked)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := unpacked.Reset(fromStart()); err != nil {
+		return Result{}, err
+	}
+	return im.spool(unpacked, func(file *io.SectionReader) (Result, error) { return im.store(ctx, origin, f, file) })
+}
+
+func (im Importer) store(ctx context.Context, origin trace.Origin, f format, file *io.SectionReader) (Result, error) {
+	if file.Size() > maxBytes {
+		return Result{}, errLarge
+	}
+	m := &meter{ReaderAt: file, ctx: ctx, total: file.Size() * int64(1+f.passes), report: im.Progress}
+	hash := sha256.New()
+	if _, err := io.Copy(hash, io.NewSectionReader(m, 0, file.Size())); err != nil {
+		return Result{}, err
+	}
+	origin.ID, origin.Format, origin.Imported = fmt.Sprintf("%.8x", hash.Sum(nil)), f.name, time.Now()
+	summary, err := im.Traces.Summary(ctx, origin.ID)
+	known := err == nil
+	if errors.Is(err, archive.ErrNotFound) {
+		summary, err = im.Traces.Import(ctx, origin, func(origin *trace.Origin, add addRow) error {
+			return f.read(io.NewSectionReader(m, 0, file.Size()), origin, add)
+		})
+	}
+	if err == nil && im.Progress != nil {
+		im.Progress(1)
+	}
+	return Result{summary, known}, err
+}
+
+// meter reports how much has been read, and stops the reading when its context ends.
+type meter struct {
+	io.ReaderAt
+	ctx                  context.Context
+	report               func(float64)
+	read, total, percent int64
+}
+
+func (m *meter) ReadAt(p []byte, offset int64) (int, error) {
+	if err := m.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := m.ReaderAt.ReadAt(p, offset)
+	if m.read += int64(n); m.report != nil {
+		if percent := min(99, 100*m.read/m.total); percent > m.percent {
+			m.percent = percent
+			m.report(float64(percent) / 100)
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,255 @@
+package trace
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// MaxWindow is the most Rows that one Query returns.
+const MaxWindow = 500
+
+// Sort is an order of Rows. Its value is fit for a URL.
+type Sort string
+
+// The orders. An unknown one means ByStart. Rows without a reward come last in both directions.
+const (
+	ByStart     Sort = "start"
+	ByDuration  Sort = "duration" // the Row's own time, so that a group does not tie
+	ByReward    Sort = "reward"
+	ByLanes     Sort = "lanes"
+	ByOpenSpans Sort = "open"
+)
+
+// Query filters, sorts and windows Rows. The zero value is the first MaxWindow of all, by start.
+type Query struct {
+	// Text is looked for, in any case, in a Row's name, source, status, label, trace id,
+	// Instances, Span names and errors. "#7" is sample 7 alone.
+	Text string
+	// Attempt keeps the Rows that have a Span of that attempt.
+	Attempt *int
+	// Failed keeps the Rows with an error.
+	Failed     bool
+	Sort       Sort
+	Descending bool
+	// An Offset past the end gives the first window.
+	Offset, Limit int
+}
+
+// Entry is what an Index needs of a Row. Its fields are exported to be stored.
+type Entry struct {
+	Row              int64
+	Name, Words      string
+	Start, End, Done Stamp
+	Own              time.Duration
+	Reward           float64 // NaN if there is none
+	Lanes, OpenSpans int
+	Failed           bool
+	Attempts         []int
+	Bars             []Bar
+}
+
+// Bar is a Span reduced to what a time cursor counts.
+type Bar struct {
+	Name       string
+	Start, End Stamp
+}
+
+// Entry reduces a Row that has its ID.
+func (r *Row) Entry() Entry {
+	e := Entry{Row: r.ID, Name: r.Name, Start: r.Start, End: r.End, Done: r.Done, Own: r.Own, Reward: math.NaN(), Lanes: r.Lanes}
+	if reward, ok := r.Reward.Get(); ok {
+		e.Reward = reward
+	}
+	words := []string{r.Name, r.Source, r.Status, r.Label, r.TraceID}
+	for _, v := range r.Visits {
+		words = append(words, v.Instance)
+	}
+	for _, s := range r.Spans {
+		words = append(words, s.Name, s.Error)
+		e.Attempts = append(e.Attempts, s.Attempt)
+		e.Failed = e.Failed || s.Error != ""
+		if s.Kind == Open {
+			e.OpenSpans++
+		}
+		if s.IsBar() {
+			e.Bars = append(e.Bars, Bar{s.Name, s.Start, s.End})
+		}
+	}
+	slices.Sort(words)
+	slices.Sort(e.Attempts)
+	e.Words, e.Attempts = strings.ToLower(strings.Join(slices.Compact(words), "\n")), slices.Compact(e.Attempts)
+	return e
+}
+
+// Index answers Queries about a trace that does not change. It is safe for concurrent use.
+// The latest selections are kept, so that paging, zooming and panning cost only their window.
+type Index struct {
+	entries []Entry
+
+	mu   sync.Mutex
+	kept map[choice]*selection
+}
+
+// choice is a Query without its window.
+type choice struct {
+	text               string
+	attempt            int // or -1
+	failed, descending bool
+	sort               Sort
+}
+
+type selection struct {
+	entries    []*Entry
+	start, end Stamp
+}
+
+// NewIndex takes over a trace's Entries.
+func NewIndex(entries []Entry) *Index {
+	return &Index{entries: entries, kept: map[choice]*selection{}}
+}
+
+// Selection is the answer to a Query.
+type Selection struct {
+	// IDs are the Rows in the window, which begins at Offset.
+	IDs    []int64
+	Offset int
+	// Matching counts all Rows that pass the filter, and Start and End bound them.
+	Matching   int
+	Start, End Stamp
+}
+
+// Select answers a Query.
+func (x *Index) Select(q Query) Selection {
+	all := x.selection(q)
+	s := Selection{Matching: len(all.entries), Start: all.start, End: all.end}
+	if q.Offset > 0 && q.Offset < s.Matching {
+		s.Offset = q.Offset
+	}
+	if q.Limit <= 0 || q.Limit > MaxWindow {
+		q.Limit = MaxWindow
+	}
+	for _, e := range all.entries[s.Offset:min(s.Offset+q.Limit, s.Matching)] {
+		s.IDs = append(s.IDs, e.Row)
+	}
+	return s
+}
+
+// Position returns the offset of a Row under a Query, or -1 if the filter leaves it out.
+func (x *Index) Position(q Query, row int64) int {
+	return slices.IndexFunc(x.selection(q).entries, func(e *Entry) bool { return e.Row == row })
+}
+
+// Census counts Rows at an instant. One that only waits for its group has ended.
+type Census struct {
+	NotStarted, Running, Ended int
+	// Active counts the Rows inside a Span of each name, commonest first.
+	Active []NameCount
+}
+
+// NameCount is a line of a Census.
+type NameCount struct {
+	Name string
+	Rows int
+}
+
+// Census counts the Rows that pass a Query's filter.
+func (x *Index) Census(q Query, at Stamp) Census {
+	var c Census
+	type seen struct {
+		rows int
+		last *Entry
+	}
+	active := map[string]*seen{}
+	for _, e := range x.selection(q).entries {
+		switch {
+		case at < e.Start:
+			c.NotStarted++
+		case at < e.Done:
+			c.Running++
+		default:
+			c.Ended++
+		}
+		if at < e.Start || at >= e.End {
+			continue
+		}
+		for _, bar := range e.Bars {
+			if at < bar.Start || at >= bar.End {
+				continue
+			}
+			if s := active[bar.Name]; s == nil {
+				active[bar.Name] = &seen{1, e}
+			} else if s.last != e {
+				*s = seen{s.rows + 1, e}
+			}
+		}
+	}
+	for name, s := range active {
+		c.Active = append(c.Active, NameCount{name, s.rows})
+	}
+	c.Active = top(c.Active, listedNames, func(a, b NameCount) int { return cmp.Or(b.Rows-a.Rows, cmp.Compare(a.Name, b.Name)) })
+	return c
+}
+
+func (x *Index) selection(q Query) *selection {
+	const keep = 16
+	c := choice{strings.ToLower(strings.TrimSpace(q.Text)), -1, q.Failed, q.Descending, q.Sort}
+	if q.Attempt != nil {
+		c.attempt = *q.Attempt
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if s := x.kept[c]; s != nil {
+		return s
+	}
+	s := &selection{}
+	for i := range x.entries {
+		if e := &x.entries[i]; c.matches(e) {
+			if len(s.entries) == 0 {
+				s.start = e.Start
+			}
+			s.entries, s.start, s.end = append(s.entries, e), min(s.start, e.Start), max(s.end, e.End)
+		}
+	}
+	slices.SortFunc(s.entries, c.compare)
+	if len(x.kept) == keep {
+		clear(x.kept)
+	}
+	x.kept[c] = s
+	return s
+}
+
+func (c choice) matches(e *Entry) bool {
+	if c.failed && !e.Failed || c.attempt >= 0 && !slices.Contains(e.Attempts, c.attempt) {
+		return false
+	}
+	if number, ok := strings.CutPrefix(c.text, "#"); ok && Number(number).IsKnown() {
+		return e.Name == c.text
+	}
+	return strings.Contains(e.Words, c.text)
+}
+
+func (c choice) compare(a, b *Entry) int {
+	var order int
+	switch c.sort {
+	case ByDuration:
+		order = cmp.Compare(a.Own, b.Own)
+	case ByReward:
+		order = cmp.Compare(a.Reward, b.Reward)
+		if math.IsNaN(a.Reward) != math.IsNaN(b.Reward) {
+			return -order // cmp puts NaN first
+		}
+	case ByLanes:
+		order = a.Lanes - b.Lanes
+	case ByOpenSpans:
+		order = a.OpenSpans - b.OpenSpans
+	}
+	order = cmp.Or(order, cmp.Compare(a.Start, b.Start), cmp.Compare(a.Row, b.Row))
+	if c.descending {
+		return -order
+	}
+	return order
+}

@@ -1,0 +1,136 @@
+package otlp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
+
+	"servescope/collector/trace"
+)
+
+const (
+	maxRequestBytes = 32 << 20
+	// maxExports is how many exports may be in hand. Past it, senders are told to come back.
+	maxExports = 16
+	retryAfter = time.Second
+	maxSenders = 10_000
+)
+
+var (
+	errBusy  = errors.New("too many exports at once: retry later")
+	errToken = errors.New("the token is missing or wrong: set OTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20TOKEN")
+)
+
+// Store keeps live requests.
+type Store interface {
+	// Merge joins Pieces with those that it has, and returns once that is committed. It leaves
+	// out the Pieces of a request that cannot be assembled, and says how many and why.
+	Merge(ctx context.Context, pieces []trace.Piece, assemble trace.Assembler) (refused int, why string, err error)
+}
+
+// Receiver takes OTLP trace exports over HTTP (it is the handler for POST /v1/traces) and gRPC.
+// It acknowledges spans only after the Store has committed them.
+type Receiver struct {
+	store   Store
+	allow   func(authorization string) bool
+	exports chan struct{}
+
+	mu      sync.Mutex
+	senders map[string]Sender
+}
+
+// NewReceiver returns a Receiver. allow judges each export's Authorization header; nil allows all.
+func NewReceiver(store Store, allow func(authorization string) bool) *Receiver {
+	if allow == nil {
+		allow = func(string) bool { return true }
+	}
+	return &Receiver{store: store, allow: allow, exports: make(chan struct{}, maxExports), senders: map[string]Sender{}}
+}
+
+// Sender is what has come from one address since the Receiver was made.
+type Sender struct {
+	Address string
+	// Services are the first few service names that it used.
+	Services []string
+	Spans    int
+	// Last is the time of its last export, accepted or not.
+	Last time.Time
+	// Rejections counts exports that were refused in whole or in part.
+	Rejections    int
+	LastRejection string
+}
+
+// Senders lists the Senders by address.
+func (r *Receiver) Senders() []Sender {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.SortedFunc(maps.Values(r.senders), func(a, b Sender) int { return cmp.Compare(a.Address, b.Address) })
+}
+
+func (r *Receiver) note(address string, change func(*Sender)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, ok := r.senders[address]; !ok && len(r.senders) >= maxSenders {
+		address = "others"
+	}
+	s := r.senders[address]
+	s.Address, s.Last = address, time.Now()
+	change(&s)
+	r.senders[address] = s
+}
+
+func (r *Receiver) noteRejection(address, why string) {
+	r.note(address, func(s *Sender) { s.Rejections, s.LastRejection = s.Rejections+1, trace.Clip(why, maxNameBytes) })
+}
+
+// admit takes a place for an export. If it got one, the caller must call leave.
+func (r *Receiver) admit() bool {
+	select {
+	case r.exports <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *Receiver) leave() { <-r.exports }
+
+// accept stores an export. An error means that the sender should try again.
+func (r *Receiver) accept(ctx context.Context, address string, traces ptrace.Traces) (ptraceotlp.ExportResponse, error) {
+	const listedServices = 8
+	response := ptraceotlp.NewExportResponse()
+	found, invalid := pieces(traces, address)
+	refused, why, err := r.store.Merge(ctx, found, assemble)
+	if err != nil {
+		return response, fmt.Errorf("could not store the spans: %w", err)
+	}
+	r.note(address, func(s *Sender) {
+		s.Spans += len(found) - refused
+		for _, p := range found {
+			if len(s.Services) < listedServices && p.Service != "" && !slices.Contains(s.Services, p.Service) {
+				s.Services = append(slices.Clip(s.Services), p.Service)
+			}
+		}
+	})
+	if invalid+refused > 0 {
+		why = cmp.Or(why, "a span lacks a trace id, a span id or a start time")
+		response.PartialSuccess().SetRejectedSpans(int64(invalid + refused))
+		response.PartialSuccess().SetErrorMessage(why)
+		r.noteRejection(address, why)
+	}
+	return response, nil
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	return cmp.Or(host, address)
+}

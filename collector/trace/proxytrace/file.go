@@ -1,0 +1,99 @@
+package proxytrace
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"servescope/collector/trace"
+	"servescope/collector/trace/pyjson"
+)
+
+// records numbers the meta records of one file.
+type records struct {
+	count int
+	add   func(*trace.Row) error
+}
+
+// read takes JSON values, one after another, each a record or a list of them.
+func (r *records) read(text io.Reader) error {
+	d := pyjson.NewDecoder(text)
+	one := func() error {
+		value, err := d.ReadValue()
+		if err != nil {
+			return err
+		}
+		return r.take(value)
+	}
+	for {
+		var err error
+		if d.PeekKind() == '[' {
+			err = pyjson.Elements(d, one)
+		} else {
+			err = one()
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return pyjson.Explain(err)
+		}
+	}
+}
+
+func (r *records) take(value jsontext.Value) error {
+	row, err := readMeta(value, r.count+1)
+	if err != nil {
+		return fmt.Errorf("record %d: %w", r.count+1, err)
+	}
+	if row == nil {
+		return nil
+	}
+	r.count++
+	return r.add(row)
+}
+
+// ReadJSON gives add a Row per meta record or saved completion: one, a list, or one per line.
+func ReadJSON(text io.Reader, add func(*trace.Row) error) error {
+	return (&records{add: add}).read(text)
+}
+
+// ReadLines gives add a Row per [Timing] line of a log, per meta event of saved streams, and per
+// record that the benchmark client printed between its tables.
+func ReadLines(text io.Reader, add func(*trace.Row) error) error {
+	r := records{add: add}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, pyjson.MaxValueBytes)
+	var printed strings.Builder // an indented object, from a line "{" to a line "}"
+	for n := 1; lines.Scan(); n++ {
+		line := strings.TrimRight(lines.Text(), " \t\r")
+		data, isEvent := strings.CutPrefix(line, "data:")
+		var err error
+		switch {
+		case printed.Len() > 0 && line == "}" || printed.Len() > pyjson.MaxValueBytes:
+			err = r.read(strings.NewReader(printed.String() + line))
+			printed.Reset()
+		case printed.Len() > 0 || line == "{":
+			printed.WriteString(line)
+		case isEvent && strings.Contains(data, `"trace":`):
+			err = r.read(strings.NewReader(data))
+		default:
+			var row *trace.Row
+			if row, err = readTiming(lines.Text()); row != nil {
+				err = add(row)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", n, err)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("one of its lines is longer than the limit of %d MiB", pyjson.MaxValueBytes>>20)
+	} else if lines.Err() != nil {
+		return lines.Err()
+	}
+	return r.read(strings.NewReader(printed.String()))
+}
