@@ -42,6 +42,7 @@ type Fleet struct {
 	Scheduler string
 	Engines   []Engine
 
+	world   *world
 	now     func() time.Time
 	servers []*http.Server
 	serving sync.WaitGroup
@@ -70,8 +71,8 @@ func Start(config Config) (*Fleet, error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	f := &Fleet{now: config.Now}
-	if err := f.open(newWorld(config)); err != nil {
+	f := &Fleet{world: newWorld(config), now: config.Now}
+	if err := f.open(f.world); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the simulated fleet: %w", err), f.Close())
 	}
 	return f, nil

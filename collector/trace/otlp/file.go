@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -30,7 +31,7 @@ func ReadFile(r io.Reader, add func(*trace.Row) error) error {
 		}
 		traces, err := new(ptrace.JSONUnmarshaler).UnmarshalTraces(export)
 		if err != nil {
-			return fmt.Errorf("it is not valid OTLP JSON: %.200s", err.Error())
+			return fmt.Errorf("it is not valid OTLP JSON: %.200s", strings.Join(strings.Fields(err.Error()), " "))
 		}
 		found, invalid := pieces(traces, "")
 		if invalid > 0 {

@@ -218,6 +218,9 @@ func (m *machine) modify(op byte, operands []Value) error {
 			return m.add(target.fields(), operands)
 		}
 	case m.atLongList():
+		if slices.Contains(operands, target) {
+			return errCycle
+		}
 		return m.handOver(operands)
 	case len(target.node.items)+len(operands) > keptNumbers && !slices.ContainsFunc(operands, Value.isNotNumber):
 		kept := max(0, keptNumbers-len(target.node.items))

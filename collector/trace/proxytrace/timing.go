@@ -9,15 +9,15 @@ import (
 	"servescope/collector/trace"
 )
 
-const timingMark = "[Timing] rid="
+const timingMark = "[Timing]"
 
 var (
 	// An Instance's id may hold spaces, so it runs until the next field.
-	timingHead = regexp.MustCompile(`^(\S+) instance=(.*?) (?:injection_mode=(\S+)|stage=|pred\()`)
+	timingHead = regexp.MustCompile(`^ rid=(\S+) instance=(.*?) (?:injection_mode=(\S+)|stage=|pred\()`)
 	// A group lists its names and then their values: actual(total/know_prepare)=32/26.
 	timingGroup = regexp.MustCompile(`\b(timeline|actual)\(([^)]*)\)=(\S+) `)
 
-	errTiming = errors.New("the [Timing] line is cut off, or lacks its timeline and actual times")
+	errTiming = errors.New("the [Timing] line is cut off, or not as the Proxy wrote it")
 )
 
 // readTiming makes a Row of a log line, or returns nil if that is not a [Timing] line.
@@ -25,6 +25,9 @@ func readTiming(line string) (*trace.Row, error) {
 	_, line, ok := strings.Cut(line, timingMark)
 	if !ok {
 		return nil, nil
+	}
+	if strings.Contains(line, timingMark+" rid=") {
+		return nil, errors.New("several [Timing] lines have run together: lines must end in LF or CRLF")
 	}
 	head := timingHead.FindStringSubmatch(line)
 	if head == nil {

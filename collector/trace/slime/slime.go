@@ -62,6 +62,7 @@ func foldSynthetic(spans []trace.Span) []trace.Span {
 	isReal := func(s *trace.Span) bool { return !strings.HasPrefix(s.Name, syntheticPrefix) }
 	tree := trace.NewTree(spans)
 	var kept []*trace.Span
+	moved := map[*trace.Span]trace.Attrs{}
 	for i := range spans {
 		s := &spans[i]
 		call := tree.Ancestor(s, isReal)
@@ -71,8 +72,15 @@ func foldSynthetic(spans []trace.Span) []trace.Span {
 		}
 		for _, attr := range s.Attrs {
 			if strings.HasPrefix(attr.Key, "pd_") {
-				call.Attrs.Set(attr.Key, attr.Value)
+				moved[call] = append(moved[call], attr)
 			}
+		}
+	}
+	for call, attrs := range moved {
+		// A dump and its cache list the items in different orders.
+		slices.SortStableFunc(attrs, func(a, b trace.Attr) int { return cmp.Compare(a.Key, b.Key) })
+		for _, attr := range attrs {
+			call.Attrs.Set(attr.Key, attr.Value)
 		}
 	}
 	folded := make([]trace.Span, len(kept))
