@@ -30,11 +30,12 @@ func (p *pickler) op(code byte, n uint32, width int) {
 }
 
 func (p *pickler) memo(short byte, slot uint32) {
-	if slot < 256 {
+	switch {
+	case slot < 256:
 		p.op(short, slot, 1)
-	} else if short == 'q' {
+	case short == 'q':
 		p.op('r', slot, 4)
-	} else {
+	default:
 		p.op('j', slot, 4)
 	}
 }

@@ -6,6 +6,17 @@ import (
 	"time"
 )
 
+// either counts a whole or, without it, its parts.
+func either(lengths map[Phase]time.Duration, whole Phase, parts ...Phase) time.Duration {
+	sum, ok := lengths[whole]
+	for _, part := range parts {
+		if !ok {
+			sum += lengths[part]
+		}
+	}
+	return sum
+}
+
 func TestOverlapRulesHoldForAnyLengths(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	length := func() time.Duration { return time.Duration(random.IntN(1000)) * time.Millisecond }
@@ -16,18 +27,9 @@ func TestOverlapRulesHoldForAnyLengths(t *testing.T) {
 				lengths[p] = length()
 			}
 		}
-		either := func(whole Phase, parts ...Phase) time.Duration {
-			sum, ok := lengths[whole]
-			for _, part := range parts {
-				if !ok {
-					sum += lengths[part]
-				}
-			}
-			return sum
-		}
 		want := map[Side]time.Duration{
-			Prefill: either(PrefillBootstrapQueue, PrefillBootstrap, PrefillAllocWait) + either(PrefillForward, PrefillTransferQueue),
-			Decode:  either(DecodePrealloc, DecodeBootstrap, DecodeAllocWait) + lengths[DecodeTransfer] + lengths[DecodeForward],
+			Prefill: either(lengths, PrefillBootstrapQueue, PrefillBootstrap, PrefillAllocWait) + either(lengths, PrefillForward, PrefillTransferQueue),
+			Decode:  either(lengths, DecodePrealloc, DecodeBootstrap, DecodeAllocWait) + lengths[DecodeTransfer] + lengths[DecodeForward],
 		}
 		s := Span{Start: 1e18, End: Stamp(1e18).Add(4 * length())}
 		s.Estimate(lengths, length())

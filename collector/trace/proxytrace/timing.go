@@ -45,7 +45,7 @@ func readTiming(line string) (*trace.Row, error) {
 			}
 		}
 	}
-	if !strings.Contains(line, " actual(") || !strings.Contains(line[strings.Index(line, " actual("):], " ms") {
+	if _, actual, _ := strings.Cut(line, " actual("); !strings.Contains(actual, " ms") {
 		return nil, errTiming
 	}
 	s, err := spanOf("request to first chunk", stampsOf(attrs))
