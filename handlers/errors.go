@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
+	"servescope/collector/cacheroute"
 	"servescope/collector/fleet"
 	"servescope/views"
 )
@@ -45,6 +45,9 @@ func (s *server) sendError(err error, c echo.Context) error {
 	if denied, ok := errors.AsType[denial](err); ok {
 		return c.String(denied.status, denied.message+"\n")
 	}
+	if failed, ok := errors.AsType[cacheroute.RelayError](err); ok {
+		return c.JSON(failed.Status, map[string]cacheroute.RelayError{"detail": failed})
+	}
 	path := c.Request().URL.Path
 	reply, ok := errors.AsType[refusal](err)
 	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
@@ -57,11 +60,11 @@ func (s *server) sendError(err error, c echo.Context) error {
 	switch {
 	case strings.HasPrefix(path, "/api/"):
 		return c.JSON(reply.status, map[string]string{"error": reply.message})
-	case strings.HasPrefix(path, "/fragments/"), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
+	// A signed URL must not be answered with a page, whose suggestions would name other Instances.
+	case isEmbeddable(path), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
 		return c.String(reply.status, reply.message+"\n")
 	}
-	view := views.View{Snapshot: s.Snapshot(), Zone: time.UTC, Demo: s.Demo}
-	page, err := renderHTML(c.Request().Context(), views.ErrorPage(view, reply.status, reply.message, reply.suggestions))
+	page, err := renderHTML(c.Request().Context(), views.ErrorPage(s.newView(), reply.status, reply.message, reply.suggestions))
 	if err != nil {
 		return err
 	}

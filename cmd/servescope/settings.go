@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/pflag"
 
+	"servescope/collector/cacheroute"
 	"servescope/collector/host"
 	"servescope/handlers"
 )
@@ -37,23 +38,29 @@ type settings struct {
 	engines        []string
 	targets        string
 	engineTemplate string
+	// These three have no flag. They come from the variables of CacheRoute's own UI.
+	proxyID, schedulerListPath string
+	requestTimeout             time.Duration
 	// guessedProxy and guessedScheduler are tried when no source is given.
 	guessedProxy, guessedScheduler string
 	host                           host.Config
 
-	access handlers.Access
+	access       handlers.Access
+	publicURL    string
+	embedOrigins []string
 }
 
 func defaultSettings() *settings {
 	home, _ := os.UserHomeDir() // without one, the default is relative to the working folder
 	return &settings{
-		listen:           "127.0.0.1:8202",
-		dataDir:          filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
-		poll:             3 * time.Second,
-		retention:        duration{model.Duration(7 * 24 * time.Hour)},
-		retentionSize:    byteSize{10 * units.GiB},
-		guessedProxy:     "127.0.0.1:8002",
-		guessedScheduler: "127.0.0.1:7002",
+		listen:            "127.0.0.1:8202",
+		dataDir:           filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
+		poll:              3 * time.Second,
+		retention:         duration{model.Duration(7 * 24 * time.Hour)},
+		retentionSize:     byteSize{10 * units.GiB},
+		schedulerListPath: cacheroute.DefaultProxyListPath,
+		guessedProxy:      "127.0.0.1:8002",
+		guessedScheduler:  "127.0.0.1:7002",
 	}
 }
 
@@ -72,6 +79,9 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
 	flags.BoolVar(&s.access.Open, "no-auth", false, "serve beyond loopback without a token")
 
+	flags.StringVar(&s.publicURL, "public-url", "", "`URL` at which browsers reach the console through a reverse proxy; it may have a path")
+	flags.StringArrayVar(&s.embedOrigins, "embed-origin", nil, "`origin` that may frame and fetch panels, such as https://portal.example.com (repeats)")
+
 	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
 	flags.Var(&s.retention, "retention", "how long history is kept")
 	flags.Var(&s.retentionSize, "retention-size", "how large history may grow")
@@ -87,7 +97,7 @@ func (s *settings) validate() error {
 	switch {
 	case badListen != nil:
 		return fmt.Errorf("--listen must be host:port: %w", badListen)
-	case !handlers.IsLoopback(listenHost) && s.access == handlers.Access{}:
+	case !handlers.IsLoopback(listenHost) && s.access.Token == "" && !s.access.Open:
 		return fmt.Errorf("--listen %s is not a loopback address: add --token, or --no-auth to let anyone in", s.listen)
 	case s.access.Token != "" && s.access.Open:
 		return errors.New("--token and --no-auth contradict each other")
