@@ -36,10 +36,10 @@ type Archive struct{ db *sql.DB }
 // Open opens or creates the archive at an absolute path and brings its schema up to date. It
 // leaves a file of a newer version untouched.
 func Open(ctx context.Context, path string) (*Archive, error) {
-	return open(ctx, path, migrations)
+	return openSchema(ctx, path, migrations)
 }
 
-func open(ctx context.Context, path string, migrations []string) (*Archive, error) {
+func openSchema(ctx context.Context, path string, migrations []string) (*Archive, error) {
 	name := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)&_pragma=synchronous(NORMAL)&_txlock=immediate"}
 	db, err := sql.Open("sqlite", name.String())
 	if err != nil {

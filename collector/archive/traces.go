@@ -94,7 +94,7 @@ func OpenTraces(ctx context.Context, dir string) (*Traces, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	main, err := open(ctx, filepath.Join(dir, "traces.db"), traceMigrations)
+	main, err := openSchema(ctx, filepath.Join(dir, "traces.db"), traceMigrations)
 	if err != nil {
 		return nil, err
 	}
