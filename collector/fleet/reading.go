@@ -6,6 +6,7 @@
 package fleet
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"math"
 )
@@ -109,6 +110,25 @@ func (r *Reading) UnmarshalJSON(data []byte) error {
 		*r = Known(*v)
 	}
 	return nil
+}
+
+// GobEncode writes the value's bits, or the one byte of its Absence.
+func (r Reading) GobEncode() ([]byte, error) {
+	if !r.known {
+		return []byte{byte(r.why)}, nil
+	}
+	return binary.Append(nil, binary.LittleEndian, r.value)
+}
+
+// GobDecode reads what GobEncode wrote.
+func (r *Reading) GobDecode(data []byte) error {
+	if len(data) == 1 {
+		*r = Missing(Absence(data[0]))
+		return nil
+	}
+	*r = Reading{known: true}
+	_, err := binary.Decode(data, binary.LittleEndian, &r.value)
+	return err
 }
 
 // Tally summarises the Readings that are known and counts those that are not, so that a partial

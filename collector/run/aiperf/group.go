@@ -1,0 +1,78 @@
+package aiperf
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Member is a recognised file.
+type Member struct {
+	Path   string
+	Format Format
+	// BenchmarkID is empty if the file does not show one.
+	BenchmarkID string
+}
+
+var usualName = regexp.MustCompile(`(?i)server_metrics_export|profile_export(_aiperf)?|(\.(jsonl?|csv))?(\.gz)?$`)
+
+// Tag returns what sets a file's name apart from AIPerf's usual ones: "c8" for c8_profile_export.jsonl.
+func Tag(path string) string {
+	return strings.Trim(usualName.ReplaceAllString(filepath.Base(path), ""), " ._-")
+}
+
+// Group sorts files into runs, and returns the indexes of each run's. A folder is one run unless it
+// has two files of one Format, or two benchmark ids. Then names decide, then ids, and a file that
+// still has no certain place is a run of its own.
+func Group(files []Member) [][]int {
+	var all []int
+	for i, file := range files {
+		// "gunzip -k" leaves both.
+		plain, packed := strings.CutSuffix(file.Path, ".gz")
+		if !packed || !slices.ContainsFunc(files, func(other Member) bool { return other.Path == plain }) {
+			all = append(all, i)
+		}
+	}
+	groups := split(all, func(i int) string { return filepath.Dir(files[i].Path) })
+	for _, key := range []func(int) string{
+		func(i int) string { return "tag " + Tag(files[i].Path) },
+		func(i int) string { return files[i].BenchmarkID },
+		func(int) string { return "" },
+	} {
+		var finer [][]int
+		for _, group := range groups {
+			if isOneRun(files, group) {
+				finer = append(finer, group)
+			} else {
+				finer = append(finer, split(group, key)...)
+			}
+		}
+		groups = finer
+	}
+	return groups
+}
+
+// split groups by key. An index without a key stays alone.
+func split(indexes []int, key func(int) string) [][]int {
+	var groups [][]int
+	places := map[string]int{}
+	for _, i := range indexes {
+		place, ok := places[key(i)]
+		if !ok || key(i) == "" {
+			place, groups = len(groups), append(groups, nil)
+			places[key(i)] = place
+		}
+		groups[place] = append(groups[place], i)
+	}
+	return groups
+}
+
+func isOneRun(files []Member, group []int) bool {
+	formats, ids := map[Format]bool{}, map[string]bool{}
+	for _, i := range group {
+		formats[files[i].Format], ids[files[i].BenchmarkID] = true, true
+	}
+	delete(ids, "")
+	return len(formats) == len(group) && len(ids) <= 1
+}

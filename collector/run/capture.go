@@ -1,0 +1,172 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"servescope/collector/fleet"
+	"servescope/collector/history"
+)
+
+const captureTicks = 3600
+
+// ErrNoHistory means that a range holds no engine samples.
+var ErrNoHistory = errors.New("there are no engine samples in this range")
+
+// History is the part of history.Store that Capture reads.
+type History interface {
+	Read(context.Context, history.Query) ([]fleet.Series, error)
+}
+
+// capture is a range of history on its way into a Track.
+type capture struct {
+	ctx    context.Context
+	store  History
+	scope  fleet.Scope
+	window history.Window
+	server Server
+	err    error
+}
+
+// Capture copies a range of one live group's history. History keeps the group's totals, so the
+// Data has them as a single Endpoint, and no requests.
+func Capture(ctx context.Context, store History, group *fleet.EngineGroup, from, to time.Time) (*Data, error) {
+	if group == nil || !to.After(from) {
+		return nil, ErrNoHistory
+	}
+	w := history.NewWindow(from, to, captureTicks)
+	c := &capture{ctx: ctx, store: store, scope: group.Scope, window: w, server: Server{Start: from.Truncate(w.Step).Add(w.Step), Step: w.Step}}
+	c.server.Ticks = int(to.Sub(c.server.Start)/w.Step) + 1
+
+	whole := fleet.Target{URL: "history", HostPort: "history"}
+	track := Track{Ticks: c.server.Ticks, Values: map[string]Column{}, Buckets: map[string]*Buckets{}}
+	var covered int
+	for _, s := range signals {
+		if column := c.signal(s, &track); len(column) > 0 {
+			track.Values[s.String()], whole.Found[s] = column, string(s.Metric())
+			if !s.IsHistogram() {
+				covered = max(covered, column.tally(0, track.Ticks).Reporting)
+			}
+		}
+	}
+	whole.Pools = c.pools(group, &track)
+	if c.err != nil {
+		return nil, c.err
+	} else if covered == 0 {
+		return nil, ErrNoHistory
+	}
+
+	whole.Latest.Seconds = float64(covered) * w.Step.Seconds()
+	for _, s := range signals {
+		switch all := track.column(s).tally(0, track.Ticks); {
+		case s.IsGauge():
+			whole.Gauges[s] = all.Mean()
+		case s.IsCounter():
+			whole.Latest.SetIncrease(s, all.Sum())
+		case all.Reporting > 0:
+			whole.Latest.SetHistogram(s, track.histogram(s, 0, track.Ticks))
+		}
+	}
+	whole.Combined = group.OnlyCombined()
+	if i := slices.IndexFunc(group.Members, func(t fleet.Target) bool { return len(t.Pools) > 0 }); i >= 0 {
+		whole.Kind, whole.Model, whole.Sought = group.Members[i].Kind, group.Members[i].Model, group.Members[i].Sought
+	}
+	endpoint := NewEndpoint(&whole, fleet.Known(whole.Latest.Seconds))
+	endpoint.Track, c.server.Endpoints = track, []*Endpoint{endpoint}
+	return &Data{Benchmark: Benchmark{Model: whole.Model}, Servers: [phaseCount]Server{Profiling: c.server}}, nil
+}
+
+// read does nothing after an error.
+func (c *capture) read(metric fleet.Metric, fold history.Fold) (series []fleet.Series) {
+	if c.err == nil {
+		series, c.err = c.store.Read(c.ctx, history.Query{Metric: metric, Scope: c.scope, Window: c.window, Fold: fold})
+	}
+	return series
+}
+
+// tick puts the last point, which ends a step that is still open, into the tick before it.
+func (c *capture) tick(at time.Time) int { return max(0, int(at.Sub(c.server.Start)/c.server.Step)) }
+
+// held makes each point last until the next, since steps can be shorter than polls.
+func (c *capture) held(points []fleet.Point, scale float64) Column {
+	var column Column
+	for i, point := range points {
+		end := c.tick(point.At) + 1
+		if i+1 < len(points) {
+			end = c.tick(points[i+1].At)
+		}
+		for tick := c.tick(point.At); tick < end; tick++ {
+			column = column.With(tick, point.Value.Times(scale))
+		}
+	}
+	return column
+}
+
+func (c *capture) signal(s fleet.Signal, track *Track) Column {
+	metric, scale := s.Metric(), 1.0
+	if s.IsCounter() {
+		scale = c.server.Step.Seconds()
+	} else if s.IsHistogram() {
+		metric = s.SumMetric()
+	}
+	fold := history.Mean
+	if s.IsHistogram() {
+		fold, scale = history.Sum, 0 // a sum is not held: its ticks start at 0 and get it once
+	}
+	series := c.read(metric, fold)
+	if len(series) == 0 {
+		return nil
+	}
+	column := c.held(series[0].Points, scale)
+	if s.IsHistogram() {
+		for _, point := range series[0].Points {
+			if sum, ok := point.Value.Get(); ok && c.tick(point.At) < len(column) {
+				column[c.tick(point.At)] += sum
+			}
+		}
+		track.Buckets[s.String()] = c.buckets(s)
+	}
+	return column
+}
+
+func (c *capture) buckets(s fleet.Signal) *Buckets {
+	counts := map[int]map[string]float64{}
+	for _, part := range c.read(s.BucketMetric(), history.Sum) {
+		for _, point := range part.Points {
+			tick := c.tick(point.At)
+			if counts[tick] == nil {
+				counts[tick] = map[string]float64{}
+			}
+			count, _ := point.Value.Get()
+			counts[tick][part.Name] += count
+		}
+	}
+	buckets := &Buckets{}
+	for tick := range c.server.Ticks {
+		buckets.Set(tick, fleet.HistogramOfParts(counts[tick]).Buckets)
+	}
+	return buckets
+}
+
+// pools returns the engines whose usage history has. Of a single one or very many it has none,
+// and the group's present ones stand in.
+func (c *capture) pools(group *fleet.EngineGroup, track *Track) []fleet.Pool {
+	var pools []fleet.Pool
+	for _, part := range c.read(fleet.EachKVUsage, history.Mean) {
+		if part.Name == fleet.MinPart || part.Name == fleet.MaxPart {
+			pools, track.Usage = nil, nil
+			break
+		}
+		usage := c.held(part.Points, 1)
+		track.Usage = append(track.Usage, usage)
+		pools = append(pools, fleet.Pool{Rank: part.Name, KVUsage: usage.tally(0, track.Ticks).Mean()})
+	}
+	if len(pools) == 0 {
+		for _, pool := range group.Pools {
+			pools = append(pools, fleet.Pool{Rank: pool.Name})
+		}
+	}
+	return pools
+}

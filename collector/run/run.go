@@ -1,0 +1,139 @@
+// Package run is a benchmark run, or a saved range of live history: the client's requests beside
+// the server's signals. It reads no files: package aiperf does, and package library imports,
+// keeps, changes and rebuilds runs.
+//
+// An [Info] is what a list, a sweep and a comparison need. A [Run] adds the [Data], and gives a
+// [View] of each [Phase]. A page takes everything from one View:
+//
+//	summary, aggregates, errors  View.Summary
+//	worker picker                View.Groups, each with the Scope that the server charts take
+//	endpoints, roles, mirrors    View.Targets; a merged one has MirrorOf
+//	KV usage, queue depth        View.Read
+//	throughput, sources          View.Rate, View.RunningThroughput, View.SourceShares
+//	hit rate                     View.Ratio; EngineGroup.OnlyCombined says how to title it
+//	completed, unique tokens     View.Cumulative, View.UniqueTokens
+//	ISL, OSL                     Requests.Distribution, Requests.MeanInFlight
+//	TTFT, E2E, interactivity     Requests.Percentile, Requests.Interactivity
+//	unique tokens in flight      Requests.UniqueInFlight
+//	timeline                     Requests.Conversations
+//
+// Read, Rate, Ratio, Mean, Quantiles and Histogram have the signatures of history.Store's, so one
+// interface lets the live charts draw a run. Give them View.Window, and a Snapshot whose
+// EngineGroups are View.Groups. Points carry absolute times; View.Elapsed lines runs up for an
+// overlay. [Compare] gives the table of differences, and [Siblings] a sweep.
+//
+// The JSON tags of Info and the exported fields of Data are the storage format.
+package run
+
+import (
+	"sync"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// Version numbers the way in which Data and Summary are derived. Raise it with any change to
+// that, or to an engine adapter: stored runs of an older one are then rebuilt.
+const Version = 1
+
+// Phase is a part of a run. Nothing ever adds the two together.
+type Phase uint8
+
+// The phases. Saved history has only Profiling.
+const (
+	Profiling Phase = iota
+	Warmup
+	phaseCount
+)
+
+func (p Phase) String() string { return [...]string{"profiling", "warmup"}[p] }
+
+// Info describes a stored run.
+type Info struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Sweep names the folder that the run shares with its siblings, if any.
+	Sweep    string    `json:"sweep"`
+	Imported time.Time `json:"imported"`
+	// Originals are the kept files. Saved history has none.
+	Originals []Original `json:"originals"`
+	Settings  Settings   `json:"settings"`
+
+	Benchmark Benchmark `json:"benchmark"`
+	// Summary is that of the profiling phase.
+	Summary  Summary  `json:"summary"`
+	Warnings []string `json:"warnings"`
+
+	// Derived names the stored Data, which was made under Version.
+	Derived string `json:"derived"`
+	Version int    `json:"version"`
+	// Revision grows with every change. Key cached charts by it.
+	Revision int `json:"revision"`
+	// RebuildError says why the last rebuild, under TriedVersion, failed and left the old result.
+	RebuildError string `json:"rebuild_error"`
+	TriedVersion int    `json:"tried_version"`
+}
+
+// Original is a file as it was imported.
+type Original struct {
+	Name   string `json:"name"`
+	Format string `json:"format"`
+	// Hash and Bytes are those of the unpacked content.
+	Hash  string `json:"hash"`
+	Bytes int64  `json:"bytes"`
+	// Kept names the gzipped copy.
+	Kept string `json:"kept"`
+}
+
+// Benchmark is how the load was generated.
+type Benchmark struct {
+	ID          string        `json:"id"`
+	Model       string        `json:"model"`
+	Concurrency fleet.Reading `json:"concurrency"`
+	RequestRate fleet.Reading `json:"request_rate"`
+}
+
+// Settings are what the files do not say. The zero value leaves everything as it was inferred.
+type Settings struct {
+	// Roles overrides the role of endpoints, by Target URL.
+	Roles map[string]fleet.Role `json:"roles"`
+	// Offload says whether the engines keep KV state in CPU memory.
+	Offload *bool `json:"offload"`
+	// Unmerged lists the Target URLs that are replicas, however much they look like mirrors.
+	Unmerged []string `json:"unmerged"`
+}
+
+// Data is everything that is derived from a run's files. No Settings have been applied to it.
+type Data struct {
+	Benchmark Benchmark
+	Requests  [phaseCount]Requests
+	Servers   [phaseCount]Server
+	// Reported is the load generator's own summary, which stands in where there are no Requests.
+	Reported [phaseCount]ClientSummary
+	Warnings []string
+}
+
+// Run is a run with its Data. It never changes, and is safe for concurrent use.
+type Run struct {
+	Info
+	Data  *Data
+	views [phaseCount]func() *View
+}
+
+// New applies the Info's Settings to the Data.
+func New(info Info, data *Data) *Run {
+	r := &Run{Info: info, Data: data}
+	for phase := range phaseCount {
+		r.views[phase] = sync.OnceValue(func() *View { return newView(data, phase, info.Settings) })
+	}
+	return r
+}
+
+// View returns one phase.
+func (r *Run) View(phase Phase) *View { return r.views[phase]() }
+
+// Has reports whether anything is known about a phase.
+func (r *Run) Has(phase Phase) bool {
+	d := r.Data
+	return len(d.Requests[phase]) > 0 || len(d.Servers[phase].Endpoints) > 0 || d.Reported[phase].Requests.IsKnown()
+}

@@ -1,0 +1,64 @@
+package run
+
+import (
+	"math"
+	"slices"
+
+	"servescope/collector/fleet"
+)
+
+// Stats are the aggregates of some values. Where only statistics were imported, some are missing.
+type Stats struct {
+	Mean fleet.Reading `json:"mean"`
+	P50  fleet.Reading `json:"p50"`
+	P75  fleet.Reading `json:"p75"`
+	P90  fleet.Reading `json:"p90"`
+	P95  fleet.Reading `json:"p95"`
+	P99  fleet.Reading `json:"p99"`
+	N    fleet.Reading `json:"n"`
+}
+
+func statsOf(sorted []float64) Stats {
+	if len(sorted) == 0 {
+		return Stats{}
+	}
+	n := fleet.Known(float64(len(sorted)))
+	return Stats{
+		Mean: sum(sorted).Over(n), N: n, P50: quantile(sorted, 0.5), P75: quantile(sorted, 0.75),
+		P90: quantile(sorted, 0.9), P95: quantile(sorted, 0.95), P99: quantile(sorted, 0.99),
+	}
+}
+
+func sum(values []float64) fleet.Reading {
+	var all fleet.Tally
+	for _, v := range values {
+		all.Add(fleet.Known(v))
+	}
+	return all.Sum()
+}
+
+// sortedValues returns the values that are known.
+func sortedValues[T any](items []T, read func(T) fleet.Reading) []float64 {
+	var values []float64
+	for _, item := range items {
+		if v, ok := read(item).Get(); ok {
+			values = append(values, v)
+		}
+	}
+	slices.Sort(values)
+	return values
+}
+
+func statsOfPoints(points []fleet.Point) Stats {
+	return statsOf(sortedValues(points, func(p fleet.Point) fleet.Reading { return p.Value }))
+}
+
+// quantile interpolates at (n − 1) × q.
+func quantile(sorted []float64, q float64) fleet.Reading {
+	if len(sorted) == 0 {
+		return fleet.Missing(fleet.NoTraffic)
+	}
+	whole, fraction := math.Modf(float64(len(sorted)-1) * q)
+	low, high := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
+	return fleet.Known(low + (high-low)*fraction)
+}
