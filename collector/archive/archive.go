@@ -1,5 +1,5 @@
 // Package archive keeps what is not a time series in SQLite: each Instance's last record and the
-// changes of its state (Archive), and request traces (Traces).
+// changes of its state (Archive), request traces (Traces) and benchmark runs (Runs).
 package archive
 
 import (

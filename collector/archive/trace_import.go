@@ -9,10 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -21,7 +18,6 @@ import (
 )
 
 const (
-	importPrefix = "import-"
 	// The Entries of this many Rows and Spans still fit one value, and memory.
 	maxImportRows  = 1_000_000
 	maxImportSpans = 8_000_000
@@ -136,49 +132,5 @@ func writeRows(ctx context.Context, tx *sql.Tx, rows <-chan *trace.Row, tally *t
 		return err
 	}
 	_, err := tx.ExecContext(ctx, `INSERT INTO entries VALUES (?)`, index.Bytes())
-	return err
-}
-
-// Scratch returns a nameless file beside the traces, which is gone once it is closed. The
-// system's temporary folder may be in memory.
-func (t *Traces) Scratch() (*os.File, error) {
-	f, err := os.CreateTemp(t.dir, importPrefix)
-	if err != nil {
-		return nil, err
-	}
-	return f, remove(f.Name())
-}
-
-// lock locks the folder until the result is closed or the process dies. Imports share the lock.
-func (t *Traces) lock(how int) (*os.File, error) {
-	dir, err := os.Open(t.dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(dir.Fd()), how); err != nil {
-		return nil, errors.Join(err, dir.Close())
-	}
-	return dir, nil
-}
-
-// sweep removes the files of imports that were killed, unless one is running.
-func (t *Traces) sweep(ctx context.Context) error {
-	dir, err := t.lock(syscall.LOCK_EX | syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer dir.Close()
-	listed, err := collect(ctx, t.main.db, scanValue[string], `SELECT file FROM imports`)
-	if err != nil {
-		return err
-	}
-	names, err := dir.Readdirnames(0)
-	for _, name := range names {
-		if strings.HasPrefix(name, importPrefix) && !slices.Contains(listed, name) {
-			err = errors.Join(err, remove(filepath.Join(t.dir, name)))
-		}
-	}
 	return err
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 
@@ -64,8 +62,8 @@ var traceMigrations = []string{`
 	END`,
 }
 
-// ErrNotFound means that there is no such trace, or no such Row in it.
-var ErrNotFound = errors.New("no such trace or request")
+// ErrNotFound means that there is no such run or trace, or no such Row in it.
+var ErrNotFound = errors.New("no such run, trace or request")
 
 // Traces is a folder of request traces. It is safe for concurrent use, also by several processes.
 //
@@ -75,10 +73,7 @@ var ErrNotFound = errors.New("no such trace or request")
 //
 // Pages start from List, Imported, Live and the methods about an Instance's visits.
 type Traces struct {
-	dir  string
-	main *Archive
-	// writing queues this process's writers, which SQLite would have sleep and poll.
-	writing sync.Mutex
+	*folder
 
 	mu      sync.Mutex
 	indexes map[string]*trace.Index // of the imports viewed lately, by file
@@ -87,31 +82,11 @@ type Traces struct {
 
 // OpenTraces opens or creates the folder, and clears away what a killed import left in it.
 func OpenTraces(ctx context.Context, dir string) (*Traces, error) {
-	dir, err := filepath.Abs(dir)
+	f, err := openFolder(ctx, dir, "traces.db", traceMigrations, `SELECT file FROM imports`)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	main, err := openSchema(ctx, filepath.Join(dir, "traces.db"), traceMigrations)
-	if err != nil {
-		return nil, err
-	}
-	t := &Traces{dir: dir, main: main, indexes: map[string]*trace.Index{}}
-	if err := t.sweep(ctx); err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	return t, nil
-}
-
-// Close closes the folder.
-func (t *Traces) Close() error { return t.main.Close() }
-
-func (t *Traces) write(ctx context.Context, work func(*sql.Tx) error) error {
-	t.writing.Lock()
-	defer t.writing.Unlock()
-	return t.main.transact(ctx, work)
+	return &Traces{folder: f, indexes: map[string]*trace.Index{}}, nil
 }
 
 // List returns the Summaries of the imports, the latest first.
@@ -135,13 +110,6 @@ func (t *Traces) Delete(ctx context.Context, id string) error {
 		return err
 	}
 	return remove(filepath.Join(t.dir, file))
-}
-
-func remove(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 func only[T any](found []T, err error) (T, error) {

@@ -39,9 +39,9 @@ type Summary struct {
 	Reporting, Hosts, GPUs int
 	// ExpectedToReport counts the alive Instances that HasHostSource.
 	ExpectedToReport int
-	CPUPct, GPUPct         Reading
-	Memory                 Memory
-	Network, RDMA          Traffic
+	CPUPct, GPUPct   Reading
+	Memory           Memory
+	Network, RDMA    Traffic
 	// Inflight and PendingPrefill cover a Proxy's stale Instances too, where requests can be stuck.
 	Inflight, PendingPrefill Tally
 }

@@ -60,7 +60,9 @@ func NewWindow(from, to time.Time, points int) Window {
 
 // stepEnd returns the end of the step that holds t. Steps are anchored to the clock and not to
 // From, so that a point keeps its value from one poll to the next.
-func (w Window) stepEnd(t time.Time) time.Time { return t.Add(w.Step - time.Millisecond).Truncate(w.Step) }
+func (w Window) stepEnd(t time.Time) time.Time {
+	return t.Add(w.Step - time.Millisecond).Truncate(w.Step)
+}
 
 // Query asks for every part of one Metric.
 type Query struct {

@@ -8,14 +8,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"servescope/collector/input"
 	"servescope/collector/trace"
 	"servescope/collector/trace/otlp"
 	"servescope/collector/trace/proxytrace"
 	"servescope/collector/trace/slime"
 )
-
-// headBytes is how much of a file tells its format.
-const headBytes = 1 << 20
 
 type addRow = func(*trace.Row) error
 
@@ -33,7 +31,7 @@ const startsAsJSON = `(?s)^\s*(\[\s*)?\{.*`
 var formats = []format{
 	{"slime dump", regexp.MustCompile(`(?s)^PK\x03\x04.*data\.pkl`), slime.DumpPasses,
 		func(file *io.SectionReader, origin *trace.Origin, add addRow) error {
-			return slime.ReadDump(file, file.Size(), maxBytes, origin, add)
+			return slime.ReadDump(file, file.Size(), input.MaxBytes, origin, add)
 		}},
 	{"slime cache", regexp.MustCompile(startsAsJSON + `"(cache_version|display_end_ts)"\s*:`), 1,
 		func(file *io.SectionReader, origin *trace.Origin, add addRow) error {
@@ -56,7 +54,7 @@ func text(r io.Reader) io.Reader {
 }
 
 func recognise(content io.Reader) (format, error) {
-	head, err := io.ReadAll(text(io.LimitReader(content, headBytes)))
+	head, err := io.ReadAll(text(io.LimitReader(content, input.HeadBytes)))
 	for _, f := range formats {
 		if f.sign.Match(head) {
 			return f, nil

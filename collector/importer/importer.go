@@ -14,17 +14,15 @@ import (
 	"time"
 
 	"servescope/collector/archive"
+	"servescope/collector/input"
 	"servescope/collector/trace"
 )
-
-const maxBytes = 8 << 30
 
 var (
 	// ErrNotTrace means that a file is in none of the trace formats, and was left alone.
 	ErrNotTrace = errors.New("it is not a slime dump or cache, OTLP JSON, or CacheRoute's meta records or Proxy log")
 
 	errEmpty = errors.New("it is empty")
-	errLarge = fmt.Errorf("it is larger than the limit of %d GiB, unpacked", maxBytes>>30)
 )
 
 // Importer imports into one archive. Every error that it returns begins with the file's name.
@@ -91,7 +89,7 @@ func (im Importer) spool(content io.Reader, use func(*io.SectionReader) (Result,
 		return Result{}, err
 	}
 	defer scratch.Close()
-	size, err := io.Copy(scratch, io.LimitReader(content, maxBytes+1))
+	size, err := io.Copy(scratch, io.LimitReader(content, input.MaxBytes+1))
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return Result{}, errors.New("it is cut off")
 	} else if err != nil {
@@ -101,11 +99,11 @@ func (im Importer) spool(content io.Reader, use func(*io.SectionReader) (Result,
 }
 
 func (im Importer) unpack(ctx context.Context, origin trace.Origin, file *io.SectionReader) (Result, error) {
-	if file.Size() > maxBytes {
-		return Result{}, errLarge
+	if file.Size() > input.MaxBytes {
+		return Result{}, input.ErrLarge
 	}
 	fromStart := func() io.Reader {
-		return io.NewSectionReader(&meter{ReaderAt: file, ctx: ctx}, 0, file.Size())
+		return io.NewSectionReader(input.NewMeter(ctx, 0, nil).Watch(file), 0, file.Size())
 	}
 	unpacked, notGzip := gzip.NewReader(fromStart())
 	if notGzip != nil {
@@ -126,10 +124,10 @@ func (im Importer) unpack(ctx context.Context, origin trace.Origin, file *io.Sec
 }
 
 func (im Importer) store(ctx context.Context, origin trace.Origin, f format, file *io.SectionReader) (Result, error) {
-	if file.Size() > maxBytes {
-		return Result{}, errLarge
+	if file.Size() > input.MaxBytes {
+		return Result{}, input.ErrLarge
 	}
-	m := &meter{ReaderAt: file, ctx: ctx, total: file.Size() * int64(1+f.passes), report: im.Progress}
+	m := input.NewMeter(ctx, file.Size()*int64(1+f.passes), im.Progress).Watch(file)
 	hash := sha256.New()
 	if _, err := io.Copy(hash, io.NewSectionReader(m, 0, file.Size())); err != nil {
 		return Result{}, err
@@ -146,26 +144,4 @@ func (im Importer) store(ctx context.Context, origin trace.Origin, f format, fil
 		im.Progress(1)
 	}
 	return Result{summary, known}, err
-}
-
-// meter reports how much has been read, and stops the reading when its context ends.
-type meter struct {
-	io.ReaderAt
-	ctx                  context.Context
-	report               func(float64)
-	read, total, percent int64
-}
-
-func (m *meter) ReadAt(p []byte, offset int64) (int, error) {
-	if err := m.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := m.ReaderAt.ReadAt(p, offset)
-	if m.read += int64(n); m.report != nil {
-		if percent := min(99, 100*m.read/m.total); percent > m.percent {
-			m.percent = percent
-			m.report(float64(percent) / 100)
-		}
-	}
-	return n, err
 }

@@ -77,7 +77,7 @@ type Files struct {
 	warnings            []string
 }
 
-// Read reads one file, as UTF-8, and returns what its owner should know about it.
+// Read reads one file, as UTF-8. The name is for warnings.
 func (f *Files) Read(format Format, name string, text io.Reader) (err error) {
 	var warning string
 	switch format {
@@ -97,6 +97,9 @@ func (f *Files) Read(format Format, name string, text io.Reader) (err error) {
 	}
 	return err
 }
+
+// BenchmarkID is empty if no file has one.
+func (f *Files) BenchmarkID() string { return f.benchmark.ID }
 
 // Data derives the run. It uses up the Files.
 func (f *Files) Data() (*run.Data, error) {

@@ -16,7 +16,7 @@ import (
 
 // readDocument reads a file of one JSON value, and names the line of any error.
 func readDocument(text io.Reader, read func(*jsontext.Decoder) error) error {
-	d := pyjson.NewDecoder(text)
+	d, line := pyjson.NewLineDecoder(text)
 	err := read(d)
 	if err == nil {
 		if _, err = d.ReadToken(); errors.Is(err, io.EOF) {
@@ -25,7 +25,7 @@ func readDocument(text io.Reader, read func(*jsontext.Decoder) error) error {
 			err = errors.New("there is more after the end of its JSON")
 		}
 	}
-	return atLine(pyjson.Line(d, err), explain(err))
+	return atLine(line(err), explain(err))
 }
 
 func explain(err error) error {

@@ -14,7 +14,7 @@ import (
 
 // statistics is profile_export_aiperf.json.
 type statistics struct {
-	Profiling phaseStatistics `json:",inline"`
+	phaseStatistics
 	Warmup    phaseStatistics `json:"warmup_metrics"`
 	ID        text            `json:"benchmark_id"`
 	Config    inputConfig     `json:"input_config"`
@@ -91,7 +91,7 @@ func (f *Files) readStatistics(content io.Reader) error {
 	if err := readDocument(content, func(d *jsontext.Decoder) error { return json.UnmarshalDecode(d, &s) }); err != nil {
 		return err
 	}
-	f.reported = [2]run.ClientSummary{run.Profiling: s.Profiling.summary(), run.Warmup: s.Warmup.summary()}
+	f.reported = [2]run.ClientSummary{run.Profiling: s.summary(), run.Warmup: s.Warmup.summary()}
 	var failures []run.FailureCount
 	for _, e := range s.Errors {
 		failures = append(failures, run.FailureCount{Failure: e.Details.failure(), Count: e.Count.whole()})

@@ -3,6 +3,7 @@
 package pyjson
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -24,9 +25,15 @@ var (
 
 // NewDecoder returns a decoder that sees NaN, Infinity and -Infinity as strings.
 func NewDecoder(r io.Reader) *jsontext.Decoder {
+	d, _ := NewLineDecoder(r)
+	return d
+}
+
+// NewLineDecoder is NewDecoder, with a function that returns the line of an error just met.
+func NewLineDecoder(r io.Reader) (*jsontext.Decoder, func(error) int) {
 	b := &bounded{Reader: transform.NewReader(r, &quoter{})}
 	b.decoder = jsontext.NewDecoder(b, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	return b.decoder
+	return b.decoder, b.line
 }
 
 // Explain rewords a decoder's error for the file's owner.
@@ -48,8 +55,9 @@ func Explain(err error) error {
 // bounded stops a decoder from buffering more than MaxValueBytes.
 type bounded struct {
 	io.Reader
-	decoder *jsontext.Decoder
-	read    int64
+	decoder  *jsontext.Decoder
+	read     int64
+	newlines int
 }
 
 func (b *bounded) Read(p []byte) (int, error) {
@@ -58,7 +66,18 @@ func (b *bounded) Read(p []byte) (int, error) {
 	}
 	n, err := b.Reader.Read(p)
 	b.read += int64(n)
+	b.newlines += bytes.Count(p[:n], newline)
 	return n, err
+}
+
+var newline = []byte("\n")
+
+func (b *bounded) line(err error) int {
+	ahead := b.decoder.UnreadBuffer()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		ahead = ahead[min(max(0, syntax.ByteOffset-b.decoder.InputOffset()), int64(len(ahead))):]
+	}
+	return 1 + b.newlines - bytes.Count(ahead, newline)
 }
 
 // quoter puts Python's non-numbers in quotes, and counts nesting on the way.
@@ -72,6 +91,10 @@ func (q *quoter) Reset() { *q = quoter{} }
 func (q *quoter) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
 	const longest = len(`"-Infinity"`)
 	for read < len(src) {
+		n := copy(dst[written:], src[read:read+q.skip(src[read:min(len(src), read+len(dst)-written)])])
+		if written, read = written+n, read+n; read == len(src) {
+			break
+		}
 		if len(dst)-written < longest {
 			return written, read, transform.ErrShortDst
 		}
@@ -93,6 +116,24 @@ func (q *quoter) Transform(dst, src []byte, atEOF bool) (written, read int, err 
 		written, read = written+1, read+1
 	}
 	return written, read, nil
+}
+
+var notable = [256]bool{'"': true, '\\': true, '{': true, '}': true, '[': true, ']': true, 'N': true, 'I': true, '-': true}
+
+// skip follows the bytes that are at most quotes, which is nearly all, and returns how many there are.
+func (q *quoter) skip(src []byte) int {
+	if q.escaped {
+		return 0
+	}
+	for i, c := range src {
+		if !notable[c] {
+			continue
+		} else if c != '"' {
+			return i
+		}
+		q.inString = !q.inString
+	}
+	return len(src)
 }
 
 func (q *quoter) follow(c byte) {

@@ -1,0 +1,52 @@
+// Package input is what the importers of traces and of runs share: limits, and progress.
+package input
+
+import (
+	"context"
+	"fmt"
+	"io"
+)
+
+const (
+	// MaxBytes bounds one file, unpacked.
+	MaxBytes = 8 << 30
+	// HeadBytes is how much of a file tells its format.
+	HeadBytes = 1 << 20
+)
+
+// ErrLarge means that a file is over MaxBytes.
+var ErrLarge = fmt.Errorf("it is larger than the limit of %d GiB, unpacked", MaxBytes>>30)
+
+// Meter reports how much has been read, and stops the reading when its context ends.
+type Meter struct {
+	ctx                  context.Context
+	report               func(float64)
+	read, total, percent int64
+}
+
+// NewMeter tells report, unless it is nil, of each percent of total up to 0.99.
+func NewMeter(ctx context.Context, total int64, report func(done float64)) *Meter {
+	return &Meter{ctx: ctx, total: max(total, 1), report: report}
+}
+
+// Watch counts what is read from a file, by one goroutine at a time.
+func (m *Meter) Watch(file io.ReaderAt) io.ReaderAt { return watched{m, file} }
+
+type watched struct {
+	*Meter
+	file io.ReaderAt
+}
+
+func (w watched) ReadAt(p []byte, offset int64) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := w.file.ReadAt(p, offset)
+	if w.read += int64(n); w.report != nil {
+		if percent := min(99, 100*w.read/w.total); percent > w.percent {
+			w.percent = percent
+			w.report(float64(percent) / 100)
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,150 @@
+package library
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"mime/multipart"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"servescope/collector/input"
+	"servescope/collector/run"
+	"servescope/collector/run/aiperf"
+)
+
+const bufferBytes = 256 << 10
+
+// File is something to import.
+type File struct {
+	// Path is absolute on disk. An upload's is relative, and has the folders that the browser sent.
+	Path string
+	Size int64
+	// Open may be a multipart.FileHeader's.
+	Open func() (multipart.File, error)
+}
+
+// Find lists the files at some paths, and in any folders below them that are not hidden.
+func Find(paths ...string) ([]File, error) {
+	var files []File
+	seen := map[string]bool{}
+	for _, root := range paths {
+		root, err := filepath.Abs(root)
+		if err != nil {
+			return nil, err
+		}
+		if info, err := os.Stat(root); err == nil && info.IsDir() {
+			root += string(filepath.Separator) // so that a link to a folder is entered
+		}
+		err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			hidden := err == nil && path != root && strings.HasPrefix(entry.Name(), ".")
+			if hidden && entry.IsDir() {
+				return fs.SkipDir
+			} else if err != nil || hidden || entry.IsDir() || seen[path] {
+				return err
+			}
+			file, err := onDisk(path)
+			if err == nil {
+				files, seen[path] = append(files, file), true
+			} else if path == root {
+				return &fs.PathError{Op: "import", Path: path, Err: err}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// ErrNotFile means that a path leads to a pipe or a device, which cannot be read twice.
+var ErrNotFile = errors.New("it is not a plain file")
+
+func onDisk(path string) (File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return File{}, errors.Unwrap(err) // without the path again
+	} else if !info.Mode().IsRegular() {
+		return File{}, ErrNotFile
+	}
+	return File{path, info.Size(), func() (multipart.File, error) { return os.Open(path) }}, nil
+}
+
+func totalSize(files []File) (size int64) {
+	for _, file := range files {
+		size += file.Size
+	}
+	return size
+}
+
+// unpack gives use the file's content, gunzipped if need be.
+func (f File) unpack(meter *input.Meter, use func(io.Reader) error) error {
+	if f.Size > input.MaxBytes {
+		return input.ErrLarge
+	}
+	file, err := f.Open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	content := bufio.NewReaderSize(io.NewSectionReader(meter.Watch(file), 0, f.Size), bufferBytes)
+	if magic, _ := content.Peek(2); !bytes.Equal(magic, []byte{0x1f, 0x8b}) {
+		return use(content)
+	}
+	unpacked, err := gzip.NewReader(content)
+	if err != nil {
+		return err
+	}
+	return use(unpacked)
+}
+
+func text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+func (f File) recognise(ctx context.Context) (member aiperf.Member, err error) {
+	err = f.unpack(input.NewMeter(ctx, 0, nil), func(content io.Reader) error {
+		head, unreadable := io.ReadAll(text(io.LimitReader(content, input.HeadBytes)))
+		member.Path = f.Path
+		if member.Format, member.BenchmarkID, err = aiperf.Recognise(head); err != nil && unreadable != nil {
+			return unreadable
+		}
+		return err
+	})
+	return member, err
+}
+
+// pack is fast rather than tight, since an import waits for it.
+func pack(w io.Writer) *gzip.Writer {
+	packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+	return packed
+}
+
+// read parses the file and, in the same pass, completes the Original and writes the content to
+// keep, unless that is nil.
+func (f File) read(meter *input.Meter, into *aiperf.Files, original run.Original, keep io.Writer) (run.Original, error) {
+	err := f.unpack(meter, func(content io.Reader) error {
+		hash, limited := sha256.New(), &io.LimitedReader{R: content, N: input.MaxBytes + 1}
+		copies := io.Writer(hash)
+		if keep != nil {
+			copies = io.MultiWriter(hash, keep)
+		}
+		tee := bufio.NewReaderSize(io.TeeReader(limited, copies), bufferBytes)
+		err := into.Read(aiperf.Format(original.Format), original.Name, text(tee))
+		if limited.N == 0 {
+			return input.ErrLarge
+		}
+		original.Hash, original.Bytes = hex.EncodeToString(hash.Sum(nil)), input.MaxBytes+1-limited.N
+		return err
+	})
+	return original, err
+}

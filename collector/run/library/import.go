@@ -1,0 +1,153 @@
+package library
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"servescope/collector/archive"
+	"servescope/collector/input"
+	"servescope/collector/run"
+	"servescope/collector/run/aiperf"
+)
+
+// errKnown ends an import whose files are all stored already.
+var errKnown = errors.New("known")
+
+// Result is an imported run.
+type Result struct {
+	run.Info
+	// Known means that all the files had been imported before.
+	Known bool
+}
+
+// Import stores a run, whole or not at all. Files that belong to a stored run, by their content
+// or their benchmark id, join it. An error names the file. progress, unless nil, is told how much
+// is done, from 0 to 1, at most once per percent.
+func (l *Library) Import(ctx context.Context, job Job, progress func(done float64)) (result Result, err error) {
+	if job.err != nil {
+		return result, job.err
+	}
+	result.Info, err = l.draft(func(d *archive.Draft) (run.Info, error) {
+		var files aiperf.Files
+		originals, err := job.read(d, input.NewMeter(ctx, totalSize(job.Files), progress), &files)
+		if err != nil {
+			return run.Info{}, err
+		}
+		return l.add(ctx, d, job, &files, originals)
+	})
+	if result.Known = errors.Is(err, errKnown); err != nil && !result.Known {
+		return Result{}, err
+	}
+	finish(progress)
+	return result, nil
+}
+
+func finish(progress func(float64)) {
+	if progress != nil {
+		progress(1)
+	}
+}
+
+// read parses the files and keeps their copies.
+func (j Job) read(d *archive.Draft, meter *input.Meter, into *aiperf.Files) ([]run.Original, error) {
+	var originals []run.Original
+	for i, file := range j.Files {
+		original := run.Original{Name: filepath.Base(file.Path), Format: string(j.formats[i])}
+		kept, err := d.Write(".gz", func(copied *os.File) (err error) {
+			buffered := bufio.NewWriterSize(copied, bufferBytes)
+			packed := pack(buffered)
+			if original, err = file.read(meter, into, original, packed); err != nil {
+				return err
+			}
+			return errors.Join(packed.Close(), buffered.Flush())
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file.Path, err)
+		}
+		original.Kept = kept
+		originals = append(originals, original)
+	}
+	return originals, nil
+}
+
+func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aiperf.Files, originals []run.Original) (run.Info, error) {
+	all, err := l.List(ctx)
+	if err != nil {
+		return run.Info{}, err
+	}
+	if i := slices.IndexFunc(all, func(in run.Info) bool { return len(without(originals, in.Originals)) == 0 }); i >= 0 {
+		return l.known(ctx, all[i], job)
+	}
+	old := run.Info{ID: idOf(originals)}
+	if i := slices.IndexFunc(all, func(in run.Info) bool { return belongs(originals, files.BenchmarkID(), in) }); i >= 0 {
+		old = all[i]
+	}
+	earlier := without(old.Originals, originals)
+	if err := l.readKept(ctx, files, earlier, nil); err != nil {
+		return run.Info{}, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+	}
+	data, err := files.Data()
+	if err != nil {
+		return run.Info{}, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+	}
+	return store(ctx, d, old.ID, data, func(info *run.Info) error {
+		switch {
+		case len(without(originals, info.Originals)) == 0:
+			return errKnown
+		case !slices.Equal(info.Originals, old.Originals):
+			return fmt.Errorf("%s: %w", job.Files[0].Path, errChanged)
+		case info.ID == "":
+			info.Name, info.Sweep, info.Imported = job.Name, job.sweep, time.Now()
+		}
+		info.Originals = append(originals, earlier...)
+		return nil
+	})
+}
+
+// known returns errKnown with the stored run. One that was imported alone joins its sweep now.
+func (l *Library) known(ctx context.Context, info run.Info, job Job) (run.Info, error) {
+	if job.siblings == 0 || info.Sweep == job.sweep {
+		return info, errKnown
+	}
+	info, err := l.update(ctx, info.ID, func(info *run.Info) error {
+		info.Sweep = job.sweep
+		return nil
+	})
+	if err != nil {
+		return info, err
+	}
+	return info, errKnown
+}
+
+// without returns the originals whose content is not among others.
+func without(originals, others []run.Original) []run.Original {
+	return slices.DeleteFunc(slices.Clone(originals), func(o run.Original) bool {
+		return slices.ContainsFunc(others, func(other run.Original) bool { return other.Hash == o.Hash })
+	})
+}
+
+// belongs reports whether files are more of a stored run. They never replace one of its files.
+func belongs(originals []run.Original, benchmarkID string, stored run.Info) bool {
+	added := without(originals, stored.Originals)
+	clashes := slices.ContainsFunc(added, func(o run.Original) bool {
+		return slices.ContainsFunc(stored.Originals, func(other run.Original) bool { return other.Format == o.Format })
+	})
+	return !clashes && (len(added) < len(originals) || benchmarkID != "" && benchmarkID == stored.Benchmark.ID)
+}
+
+func idOf(originals []run.Original) string {
+	var hashes []string
+	for _, original := range originals {
+		hashes = append(hashes, original.Hash)
+	}
+	slices.Sort(hashes)
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(hashes, ""))))
+}

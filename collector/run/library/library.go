@@ -1,0 +1,205 @@
+// Package library keeps benchmark runs: it imports them, saves live history as one, and renames,
+// adjusts, rebuilds and deletes them. Package run says what a page can take from one.
+//
+// To import, list [File]s with [Find] or from an upload, sort them with [Plan], and give each
+// [Job] to [Library.Import]. Several processes may use one folder at once. A change is stored
+// whole or not at all, and raises Info.Revision. A missing run is archive.ErrNotFound.
+package library
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"servescope/collector/archive"
+	"servescope/collector/fleet"
+	"servescope/collector/run"
+)
+
+const (
+	maxNameRunes = 200
+	// cachedRuns is enough for a comparison.
+	cachedRuns = 12
+)
+
+// ErrInvalid marks a name or Settings that cannot be accepted.
+var ErrInvalid = errors.New("not accepted")
+
+// Library is a folder of runs. It is safe for concurrent use.
+type Library struct {
+	runs *archive.Runs
+	// rebuilding lets one viewer rebuild a stale run for all.
+	rebuilding sync.Mutex
+
+	mu sync.Mutex
+	// cache has the runs read lately, the latest last.
+	cache []*run.Run
+}
+
+// Open opens or creates the folder.
+func Open(ctx context.Context, dir string) (*Library, error) {
+	runs, err := archive.OpenRuns(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Library{runs: runs}, nil
+}
+
+// Close closes the folder.
+func (l *Library) Close() error { return l.runs.Close() }
+
+// List returns the runs, the latest first, as they are stored: it rebuilds none.
+func (l *Library) List(ctx context.Context) ([]run.Info, error) { return l.runs.List(ctx) }
+
+// Get returns a run, rebuilt first if it is stale. If that fails it returns the old result, with
+// its RebuildError.
+func (l *Library) Get(ctx context.Context, id string) (*run.Run, error) {
+	info, err := l.runs.Info(ctx, id)
+	if err == nil && isStale(info) {
+		info, err = l.refresh(ctx, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r, err := l.load(info)
+	if errors.Is(err, fs.ErrNotExist) { // it may have been rebuilt this instant
+		if info, err = l.runs.Info(ctx, id); err == nil {
+			return l.load(info)
+		}
+	}
+	return r, err
+}
+
+func (l *Library) load(info run.Info) (*run.Run, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var r *run.Run
+	if i := slices.IndexFunc(l.cache, func(r *run.Run) bool { return r.ID == info.ID }); i >= 0 {
+		r = l.cache[i]
+		l.cache = slices.Delete(l.cache, i, i+1)
+	}
+	switch {
+	case r == nil || r.Derived != info.Derived:
+		data, err := l.readData(info.Derived)
+		if err != nil {
+			return nil, fmt.Errorf("read the series of %s, which a recompute would rebuild: %w", info.Name, err)
+		}
+		r = run.New(info, data)
+	case r.Revision != info.Revision:
+		r = run.New(info, r.Data)
+	}
+	l.cache = append(l.cache, r)
+	l.cache = slices.Delete(l.cache, 0, max(0, len(l.cache)-cachedRuns))
+	return r, nil
+}
+
+// Delete removes a run and its files.
+func (l *Library) Delete(ctx context.Context, id string) error { return l.runs.Delete(ctx, id) }
+
+// Rename gives a run another name. Its id stays.
+func (l *Library) Rename(ctx context.Context, id, name string) (run.Info, error) {
+	name, err := tidyName(name)
+	if err != nil {
+		return run.Info{}, err
+	}
+	return l.update(ctx, id, func(info *run.Info) error {
+		info.Name = name
+		return nil
+	})
+}
+
+func tidyName(name string) (string, error) {
+	name = strings.Join(strings.Fields(strings.ToValidUTF8(name, "\uFFFD")), " ")
+	if name == "" || utf8.RuneCountInString(name) > maxNameRunes {
+		return "", fmt.Errorf("%w: a name has 1 to %d characters", ErrInvalid, maxNameRunes)
+	}
+	return name, nil
+}
+
+// Configure replaces a run's Settings. It reads no original again.
+func (l *Library) Configure(ctx context.Context, id string, settings run.Settings) (run.Info, error) {
+	for _, role := range settings.Roles {
+		if role != "" && !slices.Contains(fleet.Roles(), role) {
+			return run.Info{}, fmt.Errorf("%w: the role %.40q is none of %v", ErrInvalid, role, fleet.Roles())
+		}
+	}
+	return l.update(ctx, id, func(info *run.Info) error {
+		r, err := l.load(*info)
+		if err == nil {
+			info.Settings = settings
+			summarise(info, r.Data)
+		}
+		return err
+	})
+}
+
+func summarise(info *run.Info, data *run.Data) {
+	info.Benchmark, info.Warnings = data.Benchmark, data.Warnings
+	info.Summary = run.New(*info, data).View(run.Profiling).Summary(fleet.WholeFleet)
+}
+
+// update changes a run that exists.
+func (l *Library) update(ctx context.Context, id string, change func(*run.Info) error) (run.Info, error) {
+	return l.draft(func(d *archive.Draft) (run.Info, error) { return d.Commit(ctx, id, existing(change)) })
+}
+
+func existing(change func(*run.Info) error) func(*run.Info) error {
+	return func(info *run.Info) error {
+		if info.ID == "" {
+			return archive.ErrNotFound
+		}
+		return change(info)
+	}
+}
+
+func (l *Library) draft(work func(*archive.Draft) (run.Info, error)) (run.Info, error) {
+	d, err := l.runs.Draft()
+	if err != nil {
+		return run.Info{}, err
+	}
+	defer d.Close() // a file that it cannot remove is swept away later
+	return work(d)
+}
+
+// store writes the Data, and commits it together with a change.
+func store(ctx context.Context, d *archive.Draft, id string, data *run.Data, change func(*run.Info) error) (run.Info, error) {
+	derived, err := writeData(d, data)
+	if err != nil {
+		return run.Info{}, err
+	}
+	return d.Commit(ctx, id, func(info *run.Info) error {
+		if err := change(info); err != nil {
+			return err
+		}
+		info.Derived, info.Version, info.TriedVersion, info.RebuildError = derived, run.Version, run.Version, ""
+		summarise(info, data)
+		return nil
+	})
+}
+
+// SaveHistory keeps a range of one live group's history as a run, which outlives the retention.
+// An empty name becomes the range's start. The error may be run.ErrNoHistory.
+func (l *Library) SaveHistory(ctx context.Context, name string, history run.History, group *fleet.EngineGroup, from, to time.Time) (run.Info, error) {
+	name, err := tidyName(cmp.Or(strings.TrimSpace(name), "Live from "+from.Format("2006-01-02 15:04 MST")))
+	if err != nil {
+		return run.Info{}, err
+	}
+	data, err := run.Capture(ctx, history, group, from, to)
+	if err != nil {
+		return run.Info{}, err
+	}
+	return l.draft(func(d *archive.Draft) (run.Info, error) {
+		return store(ctx, d, strings.ToLower(rand.Text()[:16]), data, func(info *run.Info) error {
+			info.Name, info.Imported = name, time.Now()
+			return nil
+		})
+	})
+}

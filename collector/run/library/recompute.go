@@ -1,0 +1,103 @@
+package library
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"servescope/collector/archive"
+	"servescope/collector/input"
+	"servescope/collector/run"
+	"servescope/collector/run/aiperf"
+)
+
+var errChanged = errors.New("the run gained files in the meantime: try again")
+
+// isStale is false after a failed rebuild, which would only fail again on every page.
+func isStale(info run.Info) bool { return info.TriedVersion < run.Version }
+
+// Refresh rebuilds every stale run. A server calls it once, in the background.
+func (l *Library) Refresh(ctx context.Context) error {
+	all, err := l.List(ctx)
+	for _, info := range all {
+		if isStale(info) {
+			_, failed := l.refresh(ctx, info.ID)
+			err = errors.Join(err, failed)
+		}
+	}
+	return err
+}
+
+func (l *Library) refresh(ctx context.Context, id string) (run.Info, error) {
+	l.rebuilding.Lock()
+	defer l.rebuilding.Unlock()
+	if info, err := l.runs.Info(ctx, id); err != nil || !isStale(info) {
+		return info, err
+	}
+	_, _ = l.Recompute(ctx, id, nil) // a failure is recorded on the run
+	return l.runs.Info(ctx, id)
+}
+
+// Recompute derives a run again from its kept files. If that fails, the old result stays, and
+// the error is also kept as its RebuildError. progress is as for Import.
+func (l *Library) Recompute(ctx context.Context, id string, progress func(done float64)) (run.Info, error) {
+	old, err := l.runs.Info(ctx, id)
+	if err != nil {
+		return old, err
+	}
+	info, err := l.draft(func(d *archive.Draft) (run.Info, error) {
+		data, err := l.derive(ctx, old, progress)
+		if err != nil {
+			return old, err
+		}
+		return store(ctx, d, id, data, existing(func(info *run.Info) error {
+			if !slices.Equal(info.Originals, old.Originals) {
+				return errChanged
+			}
+			return nil
+		}))
+	})
+	if err != nil {
+		_, unrecorded := l.update(ctx, id, func(info *run.Info) error {
+			info.RebuildError, info.TriedVersion = err.Error(), run.Version
+			return nil
+		})
+		return old, errors.Join(fmt.Errorf("rebuild %s: %w", old.Name, err), unrecorded)
+	}
+	finish(progress)
+	return info, nil
+}
+
+func (l *Library) derive(ctx context.Context, info run.Info, progress func(float64)) (*run.Data, error) {
+	if len(info.Originals) == 0 { // saved history is its own original
+		return l.readData(info.Derived)
+	}
+	var files aiperf.Files
+	if err := l.readKept(ctx, &files, info.Originals, progress); err != nil {
+		return nil, err
+	}
+	return files.Data()
+}
+
+func (l *Library) readKept(ctx context.Context, into *aiperf.Files, originals []run.Original, progress func(float64)) error {
+	var kept []File
+	for _, original := range originals {
+		file, err := onDisk(l.runs.Path(original.Kept))
+		if err != nil {
+			return fmt.Errorf("the kept copy of %s: %w", original.Name, err)
+		}
+		kept = append(kept, file)
+	}
+	meter := input.NewMeter(ctx, totalSize(kept), progress)
+	for i, original := range originals {
+		again, err := kept[i].read(meter, into, original, nil)
+		if err == nil && again.Hash != original.Hash {
+			err = errors.New("it is damaged")
+		}
+		if err != nil {
+			return fmt.Errorf("the kept copy of %s: %w", original.Name, err)
+		}
+	}
+	return nil
+}
