@@ -31,6 +31,7 @@ func Assess(instances []*fleet.Instance, now time.Time) {
 			if found := rule(evidence{in, groups[peerGroupOf(in)], now}); found.Severity != fleet.Healthy {
 				// A rule's own Rank, below 1, orders the Instances that it fires on.
 				found.Rank += float64(len(rules) - i)
+				found.Place = fleet.Place{Instance: in.Key}
 				in.Findings = append(in.Findings, found)
 			}
 		}

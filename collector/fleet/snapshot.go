@@ -18,6 +18,8 @@ type Snapshot struct {
 	// Agents are those read directly, the ones that are down first.
 	Agents  []*Agent
 	Summary Summary
+	// Findings are those of every Instance and of the sources, worst first.
+	Findings []Finding
 	// EngineGroups are the whole fleet's, then each model's and role's. Without targets there are none.
 	EngineGroups []*EngineGroup
 	TargetsFile  TargetsFile
@@ -43,6 +45,10 @@ func (s *Snapshot) Seal(engines Engines) {
 		proxy.sharesID = slices.ContainsFunc(s.Proxies, func(other *Proxy) bool { return other != proxy && other.ID == proxy.ID })
 	}
 	s.Summary = summarize(s.Instances)
+	for _, in := range s.Instances {
+		s.Findings = append(s.Findings, in.Findings...)
+	}
+	slices.SortStableFunc(s.Findings, worstFirst)
 }
 
 // Instance returns the Instance with exactly this Key, or nil.
@@ -102,13 +108,15 @@ func (s *Snapshot) ObservedProxies() []*Proxy {
 func (s *Snapshot) Troubled() []*Instance { return s.Instances[:s.Summary.Troubled] }
 
 func byTrouble(a, b *Instance) int {
-	worstA, worstB := a.Worst(), b.Worst()
 	return cmp.Or(
-		cmp.Compare(worstB.Severity, worstA.Severity),
-		cmp.Compare(worstB.Rank, worstA.Rank),
+		worstFirst(a.Worst(), b.Worst()),
 		trueFirst(a.State != Gone, b.State != Gone),
 		a.Compare(b.Key),
 	)
+}
+
+func worstFirst(a, b Finding) int {
+	return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(b.Rank, a.Rank))
 }
 
 func trueFirst(a, b bool) int {
