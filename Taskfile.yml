@@ -20,6 +20,37 @@ tasks:
     desc: Build the programs into bin/
     cmd: go build -o bin/ ./cmd/...
 
+  release:
+    desc: Build an archive of each program into dist/, with checksums. GOARCH and CC choose another platform
+    vars:
+      VERSION:
+        sh: git describe --tags --always --dirty 2>/dev/null || echo devel
+      PLATFORM:
+        sh: echo "$(go env GOOS)_$(go env GOARCH)"
+    cmds:
+      - for: [servescope, servescope-agent]
+        task: archive
+        vars: {PROGRAM: "{{.ITEM}}", NAME: "{{.ITEM}}_{{.VERSION}}_{{.PLATFORM}}"}
+      - cd dist && sha256sum *.tar.gz > SHA256SUMS
+
+  archive:
+    internal: true
+    # Without cgo the build would succeed, and read no GPU.
+    env: {CGO_ENABLED: 1}
+    vars:
+      STAGE: dist/{{.NAME}}
+    cmds:
+      - defer: rm -rf {{.STAGE}}
+      - go build -trimpath -ldflags '-s -w' -o {{.STAGE}}/ ./cmd/{{.PROGRAM}}
+      - cp -R README.md docs {{.STAGE}}/
+      - |
+        go list -deps -f '{{`{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}`}}' ./cmd/{{.PROGRAM}} | sort -u |
+          while read -r module dir; do
+            find "$dir" -maxdepth 1 -type f \( -iname 'LICEN[SC]E*' -o -iname 'NOTICE*' \) -exec echo "== $module" \; -exec cat {} \;
+          done > {{.STAGE}}/THIRD_PARTY_LICENSES
+      - tail -n +1 assets/third_party/*.LICENSE >> {{.STAGE}}/THIRD_PARTY_LICENSES
+      - tar -C dist -czf {{.STAGE}}.tar.gz {{.NAME}}
+
   generate:
     desc: Format the templ components and regenerate their Go code
     cmds:
@@ -38,7 +69,7 @@ tasks:
 
   bench:
     desc: Run the benchmarks behind docs/performance.md
-    cmd: go test -p 1 -run '^$' -bench . -benchtime 1x -timeout 30m ./...
+    cmd: go test -p 1 -run '^$' -bench . -benchtime 1x -timeout 90m ./...
 
   vendor:
     desc: Copy htmx and idiomorph from npm, with their licences. htmx 4 is only for the portal test

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/html"
 )
 
-var client = &http.Client{Transport: &http.Transport{}, Timeout: patience}
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 500}, Timeout: patience}
 
 type response struct {
 	status int

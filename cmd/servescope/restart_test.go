@@ -19,9 +19,15 @@ import (
 // startProcess runs servescope as a process of its own. Its stop is kill -9.
 func startProcess(t *testing.T, args ...string) *console {
 	t.Helper()
-	c := &console{t: t, log: &sharedText{}}
 	process := exec.CommandContext(t.Context(), os.Args[0], append(args, "--listen", "127.0.0.1:0", "--poll", minPoll.String())...)
-	process.Env, process.Stderr = append(os.Environ(), asCommand+"=1"), c.log
+	process.Env = append(os.Environ(), asCommand+"=1")
+	return startCommand(t, process)
+}
+
+func startCommand(t testing.TB, process *exec.Cmd) *console {
+	t.Helper()
+	c := &console{t: t, log: &sharedText{}}
+	process.Stderr = c.log
 	stdout, err := process.StdoutPipe()
 	if err == nil {
 		err = process.Start()
