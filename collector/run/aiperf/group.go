@@ -23,8 +23,8 @@ func Tag(path string) string {
 }
 
 // Group sorts files into runs, and returns the indexes of each run's. A folder is one run unless it
-// has two files of one Format, or two benchmark ids. Then names decide, then ids, and a file that
-// still has no certain place is a run of its own.
+// has two files of one Format, or two benchmark ids. Then ids decide if all have one, else names
+// and then ids, and a file that still has no certain place is a run of its own.
 func Group(files []Member) [][]int {
 	var all []int
 	for i, file := range files {
@@ -35,16 +35,20 @@ func Group(files []Member) [][]int {
 		}
 	}
 	groups := split(all, func(i int) string { return filepath.Dir(files[i].Path) })
+	id := func(i int) string { return files[i].BenchmarkID }
 	for _, key := range []func(int) string{
 		func(i int) string { return "tag " + Tag(files[i].Path) },
-		func(i int) string { return files[i].BenchmarkID },
+		id,
 		func(int) string { return "" },
 	} {
 		var finer [][]int
 		for _, group := range groups {
-			if isOneRun(files, group) {
+			switch byID := split(group, id); {
+			case isOneRun(files, group):
 				finer = append(finer, group)
-			} else {
+			case len(byID) > 1 && !slices.ContainsFunc(group, func(i int) bool { return id(i) == "" }):
+				finer = append(finer, byID...)
+			default:
 				finer = append(finer, split(group, key)...)
 			}
 		}

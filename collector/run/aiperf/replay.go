@@ -53,6 +53,8 @@ func replay(all []*series) (run.Server, error) {
 		}
 		server.Endpoints = append(server.Endpoints, result)
 	}
+	// As they are shown, which is without any credentials.
+	slices.SortStableFunc(server.Endpoints, func(a, b *run.Endpoint) int { return cmp.Compare(a.URL, b.URL) })
 	return server, nil
 }
 
