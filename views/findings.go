@@ -1,0 +1,126 @@
+package views
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/a-h/templ"
+	"github.com/prometheus/common/model"
+
+	"servescope/collector/fleet"
+)
+
+// findingForm is how much of a Finding is shown.
+type findingForm int
+
+const (
+	inFull    findingForm = iota
+	onOwnPage             // in full, without the name of its Place
+	inShort               // with its symptoms by their labels
+	inBrief               // one line
+)
+
+const (
+	// maxLeading is how many places lead the overview.
+	maxLeading        = 4
+	dateTimeAttribute = time.RFC3339
+)
+
+// leadingFindings returns the worst Finding of each of the worst places, and how many places are in trouble.
+func (v View) leadingFindings() (leading []fleet.Finding, places int) {
+	places = v.Summary.Troubled
+	for _, found := range v.Snapshot.Findings {
+		if found.Severity < fleet.Warning {
+			break
+		}
+		if found.Place.Name != "" {
+			places++
+		}
+		if len(leading) < maxLeading && !slices.ContainsFunc(leading, func(f fleet.Finding) bool { return f.Place == found.Place }) {
+			leading = append(leading, found)
+		}
+	}
+	return leading, places
+}
+
+func leadingForm(index int) findingForm {
+	if index == 0 {
+		return inShort
+	}
+	return inBrief
+}
+
+func findingID(found fleet.Finding) string {
+	return domID("finding", found.Rule, found.Place.Name, found.Place.Instance.Proxy, found.Place.Instance.ID, found.Since.String())
+}
+
+func placeName(place fleet.Place) string { return cmp.Or(place.Name, place.Instance.ID) }
+
+// placeScope returns whose charts show a Place. A deployment is named after its model.
+func (v View) placeScope(place fleet.Place) fleet.Scope {
+	if place.Name == "" {
+		return place.Instance.Scope()
+	}
+	if scope := (fleet.Scope{Kind: fleet.ModelScope, Name: place.Name}); v.EngineGroup(scope) != nil {
+		return scope
+	}
+	return fleet.WholeFleet
+}
+
+func (v View) placeURL(found fleet.Finding) templ.SafeURL {
+	switch scope := v.placeScope(found.Place); {
+	case scope.Kind == fleet.InstanceScope:
+		return v.instanceURL(found.Place.Instance)
+	case scope.Kind == fleet.ModelScope, found.Rule != "source_down":
+		return v.enginesURL(scope)
+	}
+	return v.pageURL("/") + "#sources-panel"
+}
+
+func (v View) findingChartURL(found fleet.Finding) templ.SafeURL {
+	return v.chartURL(found.Chart, v.placeScope(found.Place), "range", rangeShowing(v.At.Sub(found.Since)), "since", "")
+}
+
+// rangeShowing returns the shortest of the picker's ranges that also shows some time before a start.
+func rangeShowing(age time.Duration) string {
+	for _, r := range ranges {
+		if length, _ := model.ParseDuration(r.value); age <= time.Duration(length)*3/4 {
+			return r.value
+		}
+	}
+	return ranges[len(ranges)-1].value
+}
+
+// timeOfDay adds the date only if that is not the Snapshot's.
+func (v View) timeOfDay(t time.Time) string {
+	t = t.In(v.Zone)
+	if t.Format(time.DateOnly) == v.At.In(v.Zone).Format(time.DateOnly) {
+		return t.Format("15:04")
+	}
+	return t.Format("Jan 2 15:04")
+}
+
+func symptomText(symptom fleet.Finding, form findingForm) string {
+	if form == inShort {
+		return symptom.Label
+	}
+	return symptom.Summary
+}
+
+func symptomLabels(found fleet.Finding) string {
+	labels := make([]string, len(found.Symptoms))
+	for i, symptom := range found.Symptoms {
+		labels[i] = symptom.Label
+	}
+	return "with " + strings.Join(labels, ", ")
+}
+
+func summaries(findings []fleet.Finding) string {
+	texts := make([]string, len(findings))
+	for i, found := range findings {
+		texts[i] = found.Summary
+	}
+	return strings.Join(texts, " · ")
+}
