@@ -88,7 +88,7 @@ func writeLargeExport(b *testing.B, path string, megabytes int) (output float64)
 				fmt.Fprintf(w, "%s\n        {\n          \"endpoint_url\": \"http://w%d:1/metrics\",\n", comma(worker), worker)
 				fmt.Fprintf(w, "          \"labels\": {\"engine\": \"0\", \"worker_id\": \"%d\"},\n          \"timeslices\": [", worker)
 				for tick := range megabytes * 1e6 / bytesPerTick {
-					w.WriteString(comma(tick))
+					fmt.Fprint(w, comma(tick))
 					if total := writeSlice(w, random, group.kind, epoch.UnixNano()+int64(tick)*1e9+int64(worker)*1e8); name == "generation_tokens" {
 						output += total
 					}
@@ -114,7 +114,7 @@ func writeSlice(w *bufio.Writer, random *rand.Rand, kind string, start int64) (t
 		fmt.Fprintf(w, indent+`"total": %.1f,`+indent+`"rate": %.1[1]f`, total)
 	default:
 		count := 0
-		w.WriteString(indent + `"buckets": {`)
+		fmt.Fprint(w, indent+`"buckets": {`)
 		for bound := range 22 {
 			if bound > 5 && bound < 14 {
 				count += random.IntN(4)
@@ -123,6 +123,6 @@ func writeSlice(w *bufio.Writer, random *rand.Rand, kind string, start int64) (t
 		}
 		fmt.Fprintf(w, indent+`  "+Inf": %d`+indent+"},"+indent+`"count": %[1]d,`+indent+`"sum": %v,`+indent+`"avg": %v`, count, v*float64(count), v)
 	}
-	w.WriteString("\n            }")
+	fmt.Fprint(w, "\n            }")
 	return total
 }

@@ -107,7 +107,7 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aip
 		case info.ID == "":
 			info.Name, info.Sweep, info.Imported = job.Name, job.sweep, time.Now()
 		}
-		info.Originals = append(originals, earlier...)
+		info.Originals = slices.Concat(originals, earlier)
 		return nil
 	})
 }
