@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,8 @@ type Proxy struct {
 // NewProxy returns a Proxy that has not been read yet.
 func NewProxy(config Config) *Proxy {
 	p := &Proxy{endpoint: newEndpoint(config), light: newBudget(lightShare), heavy: newBudget(listShare)}
+	// The status costs next to nothing, so a stall during the very first read is not taken as its cost.
+	p.light.charge(statusRoute, 0)
 	name := config.Address.HostPort() + config.Address.Path()
 	p.latest.Store(&Pool{Proxy: fleet.Proxy{Source: p.source(fleet.Health{}, nil), Name: name, ID: config.ProxyID, Observed: true}})
 	return p
@@ -164,7 +167,7 @@ func (p *Proxy) readList(ctx context.Context, timeout time.Duration) ([]instance
 	} else {
 		problems = append(problems, err.Error())
 	}
-	p.listProblems = problems[:len(problems):len(problems)]
+	p.listProblems = slices.Clip(problems)
 	return rows, at, nil
 }
 
