@@ -62,6 +62,11 @@ type denial struct {
 
 func (d denial) Error() string { return d.message }
 
+// Allows reports whether an Authorization header carries the token, if one is demanded.
+func (a Access) Allows(authorization string) bool {
+	return a.Token == "" || a.hasToken(&http.Request{Header: http.Header{echo.HeaderAuthorization: {authorization}}})
+}
+
 func (a Access) hasToken(r *http.Request) bool {
 	_, presented, _ := r.BasicAuth()
 	if scheme, token, _ := strings.Cut(r.Header.Get(echo.HeaderAuthorization), " "); strings.EqualFold(scheme, "Bearer") {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -118,10 +119,14 @@ func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 		if err != nil {
 			return err
 		}
-		doc, err := s.cache.get(r.Snapshot, r.cacheKey(), func() (*document, error) {
-			// Other viewers may be waiting for this render when its first one leaves.
-			return render(context.WithoutCancel(c.Request().Context()), r)
-		})
+		// Other viewers may be waiting for this render when its first one leaves.
+		build := func() (*document, error) { return render(context.WithoutCancel(c.Request().Context()), r) }
+		var doc *document
+		if r.showsImports() {
+			doc, err = build()
+		} else {
+			doc, err = s.cache.get(r.Snapshot, r.cacheKey(), build)
+		}
 		if err != nil {
 			return err
 		}
@@ -129,6 +134,26 @@ func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 		header.Set(echo.HeaderCacheControl, "private, no-cache")
 		header.Set("Servescope-Age-Ms", strconv.FormatInt(time.Since(r.At).Milliseconds(), 10))
 		return doc.send(c, http.StatusOK)
+	}
+}
+
+// showsImports reports whether a reply can change between Snapshots, as when another process imports.
+func (r *request) showsImports() bool {
+	screen, rest, _ := strings.Cut(strings.TrimPrefix(r.path, "/api/v1")[1:], "/")
+	if screen == "fragments" || screen == "embed" || screen == "share" {
+		screen = rest
+	}
+	return slices.Contains(importViews, screen)
+}
+
+// direct is for routes that write their own reply.
+func (s *server) direct(handle func(echo.Context, *request) error) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		r, err := s.newRequest(c)
+		if err != nil {
+			return err
+		}
+		return handle(c, r)
 	}
 }
 

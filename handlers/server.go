@@ -13,6 +13,7 @@ import (
 	"servescope/collector/archive"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
+	"servescope/collector/intake"
 )
 
 // Config is what the routes read from.
@@ -20,6 +21,8 @@ type Config struct {
 	Snapshot func() *fleet.Snapshot
 	History  *history.Store
 	Archive  *archive.Archive
+	Tracing
+	Intake intake.Intake
 	Access   Access
 	ProxyUI  ProxyUI
 	// Storage says where history is kept and for how long, as a sentence.
@@ -41,7 +44,7 @@ func New(config Config) *echo.Echo {
 	e.HTTPErrorHandler = s.handleError
 	e.Pre(config.Access.stripPrefix)
 	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true, DisableErrorHandler: true}))
-	e.Use(config.Access.browserRules, config.Access.guard)
+	e.Use(config.Access.browserRules, s.noteDeniedExports, config.Access.guard)
 
 	get := func(path string, handler echo.HandlerFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler)
@@ -69,6 +72,7 @@ func New(config Config) *echo.Echo {
 	} {
 		get(path, s.perSnapshot(render))
 	}
+	s.routeTraces(e, get)
 	return e
 }
 

@@ -15,7 +15,9 @@
   const pollPanel = (panel) => htmx.trigger(panel, "poll");
   const pollAll = () => panels.forEach(pollPanel);
 
+  // A page of stored data has no controls: its panels only follow the URL.
   function schedule() {
+    if (!pause) return;
     clearInterval(timer);
     if (!paused) timer = setInterval(() => document.hidden || pollAll(), interval.value * 1000);
     pause.textContent = paused ? "Resume" : "Pause";
@@ -27,8 +29,10 @@
     const seconds = Math.max(0, Math.floor((Date.now() - Math.min(...all.map((state) => state.dataAt))) / 1000));
     const age = seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`;
     const failure = all.find((state) => state.failure)?.failure;
-    freshness.textContent = `${failure ? "Stale" : paused ? "Paused" : "Live"} · ${age} old`;
-    freshness.className = `status ${failure ? "critical" : paused ? "stale" : "alive"}`;
+    if (freshness) {
+      freshness.textContent = `${failure ? "Stale" : paused ? "Paused" : "Live"} · ${age} old`;
+      freshness.className = `status ${failure ? "critical" : paused ? "stale" : "alive"}`;
+    }
     outage.hidden = !failure;
     outage.textContent = failure ? `servescope is not answering (${failure}). This page shows data from ${age} ago.` : "";
   }
@@ -71,14 +75,14 @@
     });
   }
 
-  document.getElementById("refresh").addEventListener("click", pollAll);
-  pause.addEventListener("click", () => {
+  document.getElementById("refresh")?.addEventListener("click", pollAll);
+  pause?.addEventListener("click", () => {
     paused = !paused;
     if (!paused) pollAll();
     schedule();
   });
-  interval.value = localStorage.getItem("servescope-interval") ?? interval.value;
-  interval.addEventListener("change", () => {
+  if (interval) interval.value = localStorage.getItem("servescope-interval") ?? interval.value;
+  interval?.addEventListener("change", () => {
     localStorage.setItem("servescope-interval", interval.value);
     schedule();
   });

@@ -36,6 +36,8 @@ SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
 		},
 	}
 	settings.register(command.Flags())
+	command.AddCommand(newImportCommand(settings), newOpenCommand(settings))
+	command.CompletionOptions.HiddenDefaultCmd = true
 	return command
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"servescope/collector"
 	"servescope/collector/archive"
+	"servescope/collector/demo"
 	"servescope/collector/history"
 	"servescope/handlers"
 )
@@ -51,7 +53,14 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		Retention: time.Duration(s.retention.Duration),
 		Log:       slog.New(slog.NewTextHandler(stderr, nil)),
 	}
-	if err := connectSources(s, &config, &cleanup); err != nil {
+	var simulated *demo.Fleet
+	if s.demo > 0 {
+		if simulated, err = demo.Start(demo.Config{Instances: s.demo}); err != nil {
+			return fmt.Errorf("start the demo: %w", err)
+		}
+		cleanup.add(simulated.Close)
+	}
+	if err := connectSources(s, simulated, &config, &cleanup); err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
@@ -59,7 +68,11 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return fmt.Errorf("%w (choose another address with --listen)", err)
 	}
 	defer listener.Close()
-	storage, err := openStores(ctx, s, &config, &cleanup, stderr)
+	dir, storage, err := dataFolder(s, &cleanup)
+	if err != nil {
+		return err
+	}
+	lib, err := openStores(ctx, s, dir, &config, &cleanup, stderr)
 	if err != nil {
 		return err
 	}
@@ -73,45 +86,63 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	background.Go(func() { fleet.Run(ctx) })
+	tracing, err := startTracing(ctx, s, lib.traces, &background, config.Log)
+	if err != nil {
+		return err
+	}
+	console := browsableURL(listener.Addr().(*net.TCPAddr))
+	if simulated != nil {
+		background.Go(func() { sendSimulatedTraces(ctx, simulated, console, access.Token, config.Log) })
+	}
+	if err := publishURL(dir, cmp.Or(access.PublicURL.String(), console), &cleanup); err != nil {
+		return err
+	}
 
-	fmt.Fprintf(stdout, "servescope is ready at %s\n", browsableURL(listener.Addr().(*net.TCPAddr)))
+	announce(stdout, console+s.firstPage)
 	return serveHTTP(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
+		Tracing: tracing, Intake: lib.Intake,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
 	}))
 }
 
-// openStores opens the data folder, and returns the sentence that tells viewers about it.
-func openStores(ctx context.Context, s *settings, config *collector.Config, cleanup *closers, stderr io.Writer) (string, error) {
-	dir, err := filepath.Abs(s.dataDir)
-	if err != nil {
-		return "", err
+// dataFolder makes the data folder, and the sentence that tells viewers about it.
+func dataFolder(s *settings, cleanup *closers) (dir, storage string, err error) {
+	if dir, err = filepath.Abs(s.dataDir); err != nil {
+		return "", "", err
 	}
-	storage := fmt.Sprintf("History is kept in %s for %s, up to %s.", dir, &s.retention, s.retentionSize.Base2Bytes)
+	storage = fmt.Sprintf("History is kept in %s for %s, up to %s.", dir, &s.retention, s.retentionSize.Base2Bytes)
 	if s.demo > 0 {
 		if dir, err = os.MkdirTemp("", "servescope-demo-"); err != nil {
-			return "", err
+			return "", "", err
 		}
 		cleanup.add(func() error { return os.RemoveAll(dir) })
 		storage = "Simulated history is kept in a temporary folder until the demo stops."
 	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return "", fmt.Errorf("%w (choose another folder with --data-dir)", err)
+		return "", "", fmt.Errorf("%w (choose another folder with --data-dir)", err)
 	}
+	return dir, storage, nil
+}
 
+func openStores(ctx context.Context, s *settings, dir string, config *collector.Config, cleanup *closers, stderr io.Writer) (lib library, err error) {
 	// The archive goes first: if a newer version wrote this folder, nothing may touch it.
 	if config.Archive, err = archive.Open(ctx, filepath.Join(dir, "archive.db")); err != nil {
-		return "", err
+		return lib, err
 	}
 	cleanup.add(config.Archive.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes)}
 	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
-		return "", err
+		return lib, err
 	}
 	cleanup.add(config.History.Close)
-	return storage, nil
+	if lib, err = openLibrary(ctx, dir, cleanup); err != nil {
+		return lib, err
+	}
+	// The history admits one server, so any upload that lies here was left by one that was killed.
+	return lib, os.RemoveAll(lib.Spool)
 }
 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
@@ -133,7 +164,7 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler)
 
 func browsableURL(address *net.TCPAddr) string {
 	if address.IP.IsUnspecified() {
-		return fmt.Sprintf("http://localhost:%d/", address.Port)
+		return fmt.Sprintf("http://localhost:%d", address.Port)
 	}
-	return fmt.Sprintf("http://%s/", address)
+	return fmt.Sprintf("http://%s", address)
 }

@@ -32,12 +32,16 @@ type settings struct {
 	retention     duration
 	retentionSize byteSize
 	demo          int
+	// firstPage is the path that the announced URL leads to.
+	firstPage string
 
 	proxies        []string
 	scheduler      string
 	engines        []string
 	targets        string
 	engineTemplate string
+	proxyLogs []string
+	otlpListen string
 	// These three have no flag. They come from the variables of CacheRoute's own UI.
 	proxyID, schedulerListPath string
 	requestTimeout             time.Duration
@@ -55,6 +59,7 @@ func defaultSettings() *settings {
 	return &settings{
 		listen:            "127.0.0.1:8202",
 		dataDir:           filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
+		firstPage: "/",
 		poll:              3 * time.Second,
 		retention:         duration{model.Duration(7 * 24 * time.Hour)},
 		retentionSize:     byteSize{10 * units.GiB},
@@ -71,6 +76,8 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.engines, "engine", nil, "an engine to scrape, as `[ROLE=]URL` or host:port (repeats)")
 	flags.StringVar(&s.targets, "targets", "", "Prometheus file_sd `file` of engines, in JSON or YAML, read again when it changes")
 	flags.StringVar(&s.engineTemplate, "engine-template", "", "scrape every Instance of the Proxies at this `URL`, such as 'http://{host}:8000'")
+	flags.StringVar(&s.otlpListen, "otlp-listen", "", "`address` on which to take OTLP traces over gRPC, such as 127.0.0.1:4317")
+	flags.StringArrayVar(&s.proxyLogs, "proxy-log", nil, "a CacheRoute Proxy's log `file`, whose [Timing] lines are followed (repeats)")
 	flags.IntVar(&s.demo, "demo", 0, "watch a simulated fleet of `N` Instances")
 	flags.Lookup("demo").NoOptDefVal = "12"
 	flags.DurationVar(&s.poll, "poll", s.poll, "time between reads of each source, 200ms at least")
@@ -83,22 +90,34 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.embedOrigins, "embed-origin", nil, "`origin` that may frame and fetch panels, such as https://portal.example.com (repeats)")
 
 	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
-	flags.Var(&s.retention, "retention", "how long history is kept")
-	flags.Var(&s.retentionSize, "retention-size", "how large history may grow")
+	flags.Var(&s.retention, "retention", "how long history and live requests are kept")
+	flags.Var(&s.retentionSize, "retention-size", "how large history may grow, and live requests too")
 }
 
 // hasSources leaves out --engine-template, which only follows a Proxy, even one on the default port.
 func (s *settings) hasSources() bool {
-	return len(s.proxies) > 0 || s.scheduler != "" || len(s.engines) > 0 || s.targets != ""
+	return len(s.proxies) > 0 || s.scheduler != "" || len(s.engines) > 0 || s.targets != "" || s.otlpListen != "" || len(s.proxyLogs) > 0
+}
+
+func (s *settings) validateListen(flag, address string) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return fmt.Errorf("%s must be host:port: %w", flag, err)
+	}
+	if !handlers.IsLoopback(host) && s.access.Token == "" && !s.access.Open {
+		return fmt.Errorf("%s %s is not a loopback address: add --token, or --no-auth to let anyone in", flag, address)
+	}
+	return nil
 }
 
 func (s *settings) validate() error {
-	listenHost, _, badListen := net.SplitHostPort(s.listen)
+	badListen := s.validateListen("--listen", s.listen)
+	if badListen == nil && s.otlpListen != "" {
+		badListen = s.validateListen("--otlp-listen", s.otlpListen)
+	}
 	switch {
 	case badListen != nil:
-		return fmt.Errorf("--listen must be host:port: %w", badListen)
-	case !handlers.IsLoopback(listenHost) && s.access.Token == "" && !s.access.Open:
-		return fmt.Errorf("--listen %s is not a loopback address: add --token, or --no-auth to let anyone in", s.listen)
+		return badListen
 	case s.access.Token != "" && s.access.Open:
 		return errors.New("--token and --no-auth contradict each other")
 	case s.poll < minPoll:

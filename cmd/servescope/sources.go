@@ -13,19 +13,14 @@ import (
 )
 
 // connectSources puts the clients of the sources that the flags name into config.
-func connectSources(s *settings, config *collector.Config, cleanup *closers) error {
+func connectSources(s *settings, simulated *demo.Fleet, config *collector.Config, cleanup *closers) error {
 	proxies, scheduler := s.proxies, s.scheduler
 	guessing := s.demo == 0 && !s.hasSources()
 	if guessing {
 		proxies, scheduler = []string{s.guessedProxy}, s.guessedScheduler
 	}
 	var simulatedEngines []demo.Engine
-	if s.demo > 0 {
-		simulated, err := demo.Start(demo.Config{Instances: s.demo})
-		if err != nil {
-			return fmt.Errorf("start the demo: %w", err)
-		}
-		cleanup.add(simulated.Close)
+	if simulated != nil {
 		proxies, scheduler, simulatedEngines = simulated.Proxies, simulated.Scheduler, simulated.Engines
 	}
 	if err := connectEngines(s, simulatedEngines, config); err != nil {

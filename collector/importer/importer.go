@@ -33,6 +33,8 @@ type Importer struct {
 	// Progress, if set, is told how much of a file is done, from 0 to 1, at most once per
 	// percent. It is called from one goroutine at a time.
 	Progress func(done float64)
+	// Copied means that the files are copies, whose folder says nothing about their origin.
+	Copied bool
 }
 
 // Result is an imported trace.
@@ -59,6 +61,9 @@ func (im Importer) File(ctx context.Context, path string) (result Result, err er
 		return result, err
 	}
 	origin := trace.Origin{File: filepath.Base(absolute), Folder: filepath.Dir(absolute)}
+	if im.Copied {
+		origin.Folder = ""
+	}
 	switch {
 	case info.IsDir():
 		return result, fmt.Errorf("it is a folder: %w", ErrNotTrace)

@@ -56,6 +56,11 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	_, _ = w.Write(body) // a sender that has gone will retry, and a repeat is harmless
 }
 
+// NoteRefusal records an export that was turned away before it reached the Receiver.
+func (r *Receiver) NoteRefusal(request *http.Request, why string) {
+	r.noteRejection(hostOf(request.RemoteAddr), why)
+}
+
 func (r *Receiver) exportHTTP(request *http.Request, address, media string) (response ptraceotlp.ExportResponse, code int, err error) {
 	encoding := request.Header.Get("Content-Encoding")
 	switch {

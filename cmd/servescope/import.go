@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"servescope/collector/archive"
+	"servescope/collector/intake"
+)
+
+// library is the stores that imports go to. Several processes may have it open.
+type library struct {
+	intake.Intake
+	traces *archive.Traces
+}
+
+// openLibrary is where each kind of import joins the commands and the upload route.
+func openLibrary(ctx context.Context, dir string, cleanup *closers) (library, error) {
+	traces, err := archive.OpenTraces(ctx, filepath.Join(dir, "traces"))
+	if err != nil {
+		return library{}, err
+	}
+	cleanup.add(traces.Close)
+	return library{
+		Intake: intake.Intake{Spool: filepath.Join(dir, "incoming-uploads"), Kinds: []intake.Kind{intake.Traces(traces)}},
+		traces: traces,
+	}, nil
+}
+
+func newImportCommand(s *settings) *cobra.Command {
+	var asJSON bool
+	var server string
+	command := &cobra.Command{
+		Use:   "import PATH…",
+		Short: "Store files and folders, and print a summary of each",
+		Long:  "Formats are recognised by content, and the same content is stored once. It works beside a running server.",
+		Example: `  servescope import rollout_7.pt
+  servescope import --json --server https://ops.example.com/servescope dumps/`,
+		Args: somePaths,
+		RunE: func(command *cobra.Command, paths []string) error {
+			out := printer{command.OutOrStdout(), asJSON}
+			if server != "" {
+				return uploadPaths(command, server, s.access.Token, paths, out)
+			}
+			console := runningConsole(s.dataDir)
+			return importPaths(command, s.dataDir, paths, func(r intake.Receipt) error {
+				return out.print(r.Summary, console+r.Page, r.Report(console+r.Page))
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` to store them in")
+	flags.BoolVar(&asJSON, "json", false, "print one line of JSON for each import")
+	flags.StringVar(&server, "server", "", "upload them to the console at this `URL` instead")
+	flags.StringVar(&s.access.Token, "token", "", "the `secret` of that console")
+	return command
+}
+
+func newOpenCommand(s *settings) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "open PATH…",
+		Short: "Import files and folders, and serve their page",
+		Long:  "If the data folder's server is already running, it only prints the page's URL there.",
+		Args:  somePaths,
+		RunE: func(command *cobra.Command, paths []string) error {
+			if s.demo > 0 {
+				return errors.New("--demo keeps nothing, so it cannot open a file")
+			}
+			if err := s.validate(); err != nil {
+				return err
+			}
+			var pages []string
+			err := importPaths(command, s.dataDir, paths, func(r intake.Receipt) error {
+				pages = append(pages, r.Page)
+				_, err := fmt.Fprintln(command.OutOrStdout(), r.Summary)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if s.firstPage = pages[0]; len(slices.Compact(pages)) > 1 {
+				s.firstPage = path.Dir(s.firstPage)
+			}
+			if console := runningConsole(s.dataDir); console != "" {
+				announce(command.OutOrStdout(), console+s.firstPage)
+				return nil
+			}
+			return command.Root().RunE(command, nil)
+		},
+	}
+	s.register(command.Flags())
+	return command
+}
+
+func somePaths(command *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return fmt.Errorf("name a file or a folder: servescope %s", command.Use)
+	}
+	return nil
+}
+
+// importPaths goes on after a bad path, and returns all failures at the end.
+func importPaths(command *cobra.Command, dir string, paths []string, stored func(intake.Receipt) error) (failures error) {
+	var cleanup closers
+	defer func() { failures = errors.Join(failures, cleanup.close()) }()
+	lib, err := openLibrary(command.Context(), dir, &cleanup)
+	if err != nil {
+		return err
+	}
+	return eachPath(command, paths, func(source intake.Source, done func()) error {
+		receipts, err := lib.Import(command.Context(), source)
+		done()
+		for _, receipt := range receipts {
+			err = errors.Join(err, stored(receipt))
+		}
+		return err
+	})
+}
+
+// eachPath shows progress if standard error is a terminal. Calling done wipes that line.
+func eachPath(command *cobra.Command, paths []string, take func(source intake.Source, done func()) error) (failures error) {
+	const wipe, cells = "\r\x1b[K", 20
+	terminal := io.Discard
+	if file, ok := command.ErrOrStderr().(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+			terminal = file
+		}
+	}
+	progress := func(path string, done float64) {
+		fmt.Fprintf(terminal, wipe+"[%-*s] %3.0f%% %.40q", cells, strings.Repeat("=", int(done*cells)), done*100, filepath.Base(path))
+	}
+	for _, path := range paths {
+		failures = errors.Join(failures, take(intake.Source{Path: path, Progress: progress}, func() { fmt.Fprint(terminal, wipe) }))
+		if command.Context().Err() != nil {
+			break
+		}
+	}
+	return failures
+}
+
+// printer writes what was imported, for people or for scripts.
+type printer struct {
+	io.Writer
+	asJSON bool
+}
+
+func (p printer) print(summary, url string, report any) error {
+	if p.asJSON {
+		return json.NewEncoder(p).Encode(report)
+	}
+	_, err := fmt.Fprintf(p, "%s\n  %s\n", summary, url)
+	return err
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"servescope/collector/intake"
+	"servescope/handlers"
+)
+
+const maxUploadReplyBytes = 32 << 20
+
+// uploadPaths sends each path to a console in a request of its own.
+func uploadPaths(command *cobra.Command, server, token string, paths []string, out printer) error {
+	if !strings.Contains(server, "://") {
+		server = "http://" + server
+	}
+	console, ok := parseSite(server)
+	if !ok {
+		return errors.New("--server must look like https://ops.example.com/servescope; its secret goes in --token")
+	}
+	return eachPath(command, paths, func(source intake.Source, done func()) error {
+		reply, err := upload(command.Context(), console.String(), token, source)
+		done()
+		if err != nil {
+			return fmt.Errorf("%s: %w", source.Path, err)
+		}
+		for i, report := range reply.Imports {
+			var page struct{ URL string }
+			err = errors.Join(err, json.Unmarshal(report, &page), out.print(reply.Summaries[i], page.URL, report))
+		}
+		if reply.Error != "" {
+			err = errors.Join(err, errors.New(reply.Error))
+		}
+		return err
+	})
+}
+
+func upload(ctx context.Context, console, token string, source intake.Source) (reply handlers.ImportReply, err error) {
+	body, pipe := io.Pipe()
+	form := multipart.NewWriter(pipe)
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		pipe.CloseWithError(intake.Send(form, source))
+	}()
+	defer func() { body.Close(); <-sent }()
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, console+"/api/v1/imports", body)
+	if err != nil {
+		return reply, err
+	}
+	request.Header.Set("Content-Type", form.FormDataContentType())
+	request.Header.Set("Expect", "100-continue") // so that a wrong token is told before gigabytes are sent
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := http.DefaultTransport.RoundTrip(request) // a client would follow redirects
+	if err != nil {
+		return reply, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusUnauthorized {
+		return reply, fmt.Errorf("%s wants its token: give the right one with --token", console)
+	}
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxUploadReplyBytes))
+	if err == nil && (json.Unmarshal(text, &reply) != nil || len(reply.Summaries) != len(reply.Imports) || len(reply.Imports) == 0 && reply.Error == "") {
+		err = fmt.Errorf("%s answered %s: %.200q", console, response.Status, strings.TrimSpace(string(text)))
+	}
+	return reply, err
+}

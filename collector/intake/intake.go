@@ -1,0 +1,121 @@
+// Package intake hands files and folders to the kind of import that recognises them. The import
+// commands and the upload route all go through it, so a new kind is one function.
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// ErrForeign is how a Kind declines a Source, which it must have left alone.
+var ErrForeign = errors.New("it is in no format that servescope reads")
+
+// Source is a file or a folder to import.
+type Source struct {
+	Path string
+	// Uploaded means that Path is a copy, which is removed afterwards and whose folder says nothing.
+	Uploaded bool
+	// Progress, if set, is told how much of a file is done, from 0 to 1.
+	Progress func(path string, done float64)
+}
+
+// Receipt is one thing that was stored.
+type Receipt struct {
+	// Page is the path of its page, such as /traces/ID. The folder above lists its kind.
+	Page string
+	// Summary is a line for people, and Report the JSON line for scripts, given the page's URL.
+	Summary string
+	Report  func(url string) any
+}
+
+// Kind is one sort of thing that can be imported.
+type Kind struct {
+	// Formats words what it reads, for a message about a file that nothing reads.
+	Formats string
+	// Import returns ErrForeign for what is not its own. Other errors begin with the Source's path.
+	Import func(context.Context, Source) ([]Receipt, error)
+}
+
+// Intake offers each Source to its Kinds, in order.
+type Intake struct {
+	Kinds []Kind
+	// Spool is the folder in which uploads lie until they are read.
+	Spool string
+}
+
+// Import stores what a Source holds. A folder that no Kind takes whole is searched, passing over
+// foreign files. A bad file does not stop the others, so there may be both Receipts and an error.
+func (in Intake) Import(ctx context.Context, source Source) ([]Receipt, error) {
+	receipts, err := in.search(ctx, source)
+	if errors.Is(err, ErrForeign) {
+		var formats []string
+		for _, kind := range in.Kinds {
+			formats = append(formats, kind.Formats)
+		}
+		err = fmt.Errorf("%s: %w (%s)", source.Path, ErrForeign, strings.Join(formats, "; "))
+	}
+	return receipts, err
+}
+
+func (in Intake) offer(ctx context.Context, source Source) ([]Receipt, error) {
+	for _, kind := range in.Kinds {
+		if receipts, err := kind.Import(ctx, source); !errors.Is(err, ErrForeign) {
+			return receipts, err
+		}
+	}
+	return nil, ErrForeign
+}
+
+func (in Intake) search(ctx context.Context, source Source) ([]Receipt, error) {
+	receipts, err := in.offer(ctx, source)
+	if info, missing := os.Stat(source.Path); !errors.Is(err, ErrForeign) || missing != nil || !info.IsDir() {
+		return receipts, err
+	}
+	receipts, err = eachEntry(ctx, source, func(ctx context.Context, entry Source) ([]Receipt, error) {
+		if !worthSearching(entry.Path) {
+			return nil, nil
+		}
+		found, err := in.search(ctx, entry)
+		if errors.Is(err, ErrForeign) {
+			return nil, nil
+		}
+		return found, err
+	})
+	if len(receipts) == 0 && err == nil {
+		return nil, ErrForeign
+	}
+	return receipts, err
+}
+
+// worthSearching passes over hidden and empty files, pipes, and links to folders, which may loop.
+func worthSearching(path string) bool {
+	if strings.HasPrefix(filepath.Base(path), ".") {
+		return false
+	}
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return true
+	}
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
+}
+
+func eachEntry(ctx context.Context, folder Source, take func(context.Context, Source) ([]Receipt, error)) (all []Receipt, failures error) {
+	entries, err := os.ReadDir(folder.Path)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		source := folder
+		source.Path = filepath.Join(folder.Path, entry.Name())
+		receipts, err := take(ctx, source)
+		all, failures = append(all, receipts...), errors.Join(failures, err)
+		if ctx.Err() != nil {
+			return all, ctx.Err()
+		}
+	}
+	return all, failures
+}

@@ -1,0 +1,36 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"servescope/collector/archive"
+	"servescope/collector/importer"
+	"servescope/collector/trace"
+)
+
+// Traces is the Kind of request traces, one per file.
+func Traces(store *archive.Traces) Kind {
+	return Kind{
+		Formats: "slime dumps and caches, OTLP JSON, CacheRoute's meta records and Proxy logs",
+		Import: func(ctx context.Context, source Source) ([]Receipt, error) {
+			im := importer.Importer{Traces: store, Copied: source.Uploaded}
+			if source.Progress != nil {
+				im.Progress = func(done float64) { source.Progress(source.Path, done) }
+			}
+			result, err := im.File(ctx, source.Path)
+			if errors.Is(err, importer.ErrNotTrace) {
+				return nil, ErrForeign
+			} else if err != nil {
+				return nil, err
+			}
+			summary := fmt.Sprintf("%s: %s, %d rows, %d spans (%d open, %d failed) over %.1f s",
+				result.File, result.Format, result.Rows, result.Spans, result.OpenSpans, result.ErrorSpans, trace.Ms(result.Wall())/1000)
+			if result.Known {
+				summary += ", imported before"
+			}
+			return []Receipt{{"/traces/" + result.ID, summary, func(url string) any { return result.Report(url) }}}, nil
+		},
+	}
+}

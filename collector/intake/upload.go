@@ -1,0 +1,148 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"mime"
+	"mime/multipart"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// The limits of one upload.
+const (
+	maxFileBytes   = 8 << 30
+	maxUploadFiles = 10_000
+	MaxUploadBytes = 64 << 30
+)
+
+// Upload imports the files of a form. Their names may have folders in them, so that files which
+// belong together stay together. Nothing is imported unless all of the form arrives.
+func (in Intake) Upload(ctx context.Context, form *multipart.Reader) ([]Receipt, error) {
+	if err := os.MkdirAll(in.Spool, 0o700); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(in.Spool, "")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+
+	var receipts []Receipt
+	source := Source{Path: dir, Uploaded: true}
+	if err = receive(form, dir); err == nil {
+		receipts, err = in.offer(ctx, source)
+	}
+	if errors.Is(err, ErrForeign) {
+		receipts, err = eachEntry(ctx, source, in.Import)
+	}
+	if err != nil { // the sender knows the files by their own names
+		err = errors.New(strings.NewReplacer(dir+string(filepath.Separator), "", dir, "the upload").Replace(err.Error()))
+	}
+	return receipts, err
+}
+
+func receive(form *multipart.Reader, dir string) error {
+	for files := 0; ; {
+		part, err := form.NextPart()
+		switch {
+		case err == io.EOF && files == 0: //nolint:errorlint // a wrapped EOF is a form that was cut off
+			return errors.New("no file was sent")
+		case err == io.EOF: //nolint:errorlint // as above
+			return nil
+		case err != nil:
+			return fmt.Errorf("the upload broke off: %w", err)
+		}
+		// Part.FileName would drop the folders.
+		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		name := params["filename"]
+		if name == "" {
+			continue
+		}
+		if files++; files > maxUploadFiles {
+			return fmt.Errorf("the upload has more than the limit of %d files", maxUploadFiles)
+		}
+		if !filepath.IsLocal(name) {
+			name = part.FileName()
+		}
+		if err := save(part, dir, name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+}
+
+func save(content io.Reader, dir, name string) error {
+	if !filepath.IsLocal(name) {
+		return errors.New("it is not a file's name")
+	}
+	path := filepath.Join(dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return errors.New("the upload has two files of this name")
+	} else if err != nil {
+		return err
+	}
+	size, err := io.Copy(file, io.LimitReader(content, maxFileBytes+1))
+	if err != nil {
+		err = fmt.Errorf("the upload broke off: %w", err)
+	} else if size > maxFileBytes {
+		err = errTooLarge
+	}
+	return errors.Join(err, file.Close())
+}
+
+var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB", maxFileBytes>>30)
+
+// Send writes a file, or the files of a folder, as the form that Upload reads, and closes it.
+func Send(form *multipart.Writer, source Source) error {
+	absolute, err := filepath.Abs(source.Path)
+	if err != nil {
+		return err
+	}
+	if err := send(form, source, filepath.Base(absolute)); err != nil {
+		return err
+	}
+	return form.Close()
+}
+
+func send(form *multipart.Writer, source Source, name string) error {
+	file, err := os.Open(source.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		_, err := eachEntry(context.Background(), source, func(_ context.Context, entry Source) ([]Receipt, error) {
+			if !worthSearching(entry.Path) {
+				return nil, nil
+			}
+			return nil, send(form, entry, name+"/"+filepath.Base(entry.Path))
+		})
+		return err
+	case info.Size() > maxFileBytes:
+		return fmt.Errorf("%s: %w", source.Path, errTooLarge)
+	}
+	part, err := form.CreateFormFile("file", name)
+	for sent := int64(0); err == nil; {
+		var n int64
+		n, err = io.CopyN(part, file, max(1<<20, info.Size()/100))
+		if sent += n; source.Progress != nil {
+			source.Progress(source.Path, float64(sent)/float64(max(1, sent, info.Size())))
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package handlers
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"servescope/collector/intake"
+	"servescope/views"
+)
+
+// stallTimeout is how long a transfer of any length may stand still.
+const stallTimeout = time.Minute
+
+// ImportReply is the answer of POST /api/v1/imports. A bad file does not stop the others.
+type ImportReply struct {
+	// Imports are the lines of import --json, and Summaries the same for people.
+	Imports   []json.RawMessage `json:"imports"`
+	Summaries []string          `json:"summaries"`
+	Error     string            `json:"error,omitempty"`
+}
+
+func (s *server) importJSON(c echo.Context, r *request) error {
+	receipts, failure := s.receive(c)
+	reply, status := ImportReply{Imports: []json.RawMessage{}, Summaries: []string{}}, http.StatusOK
+	for _, receipt := range receipts {
+		report, err := json.Marshal(receipt.Report(r.origin + r.Base + receipt.Page))
+		if err != nil {
+			return err
+		}
+		reply.Imports, reply.Summaries = append(reply.Imports, report), append(reply.Summaries, receipt.Summary)
+	}
+	if failure != nil {
+		reply.Error, status = failure.Error(), http.StatusBadRequest
+	}
+	return c.JSON(status, reply)
+}
+
+// importForm takes the upload form of a browser without scripts.
+func (s *server) importForm(c echo.Context, r *request) error {
+	receipts, failure := s.receive(c)
+	if failure == nil && len(receipts) == 1 {
+		return c.Redirect(http.StatusSeeOther, string(r.URL(receipts[0].Page)))
+	}
+	status := http.StatusOK
+	if failure != nil {
+		status = http.StatusBadRequest
+	}
+	page, err := renderHTML(c.Request().Context(), views.ImportedPage(r.View, receipts, failure))
+	if err != nil {
+		return err
+	}
+	return page.send(c, status)
+}
+
+func (s *server) receive(c echo.Context) ([]intake.Receipt, error) {
+	r, deadlines := c.Request(), http.NewResponseController(c.Response())
+	if r.ContentLength > intake.MaxUploadBytes {
+		return nil, badRequest("The upload is larger than the limit of %d GiB.", intake.MaxUploadBytes>>30)
+	}
+	// The server's deadlines suit pages. It sets them anew for the connection's next request.
+	_ = deadlines.SetWriteDeadline(time.Time{})
+	defer func() { _ = deadlines.SetWriteDeadline(time.Now().Add(stallTimeout)) }()
+	r.Body = http.MaxBytesReader(c.Response(), patientBody{r.Body, deadlines}, intake.MaxUploadBytes)
+	form, err := r.MultipartReader()
+	if err != nil {
+		return nil, badRequest("Send the files as multipart/form-data, as curl -F file=@PATH does.")
+	}
+	return s.Intake.Upload(r.Context(), form)
+}
