@@ -8,21 +8,19 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"servescope/cmd/internal/program"
 	"servescope/collector"
 	"servescope/collector/archive"
 	"servescope/collector/demo"
 	"servescope/collector/history"
 	"servescope/handlers"
 )
-
-const shutdownGrace = 3 * time.Second
 
 // closers undoes a start-up, in reverse.
 type closers []func() error
@@ -99,11 +97,11 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	}
 
 	announce(stdout, console+s.firstPage)
-	return serveHTTP(ctx, listener, handlers.New(handlers.Config{
+	return program.Serve(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
 		Tracing: tracing, Intake: lib.Intake,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
-		Access:  access, Storage: storage, Demo: s.demo > 0, Version: version(), Log: config.Log,
+		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
 	}))
 }
 
@@ -143,23 +141,6 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 	}
 	// The history admits one server, so any upload that lies here was left by one that was killed.
 	return lib, os.RemoveAll(lib.Spool)
-}
-
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		return server.Close()
-	}
-	return nil
 }
 
 func browsableURL(address *net.TCPAddr) string {

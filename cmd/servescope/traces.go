@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"servescope/cmd/internal/program"
 	"servescope/collector/archive"
 	"servescope/collector/demo"
 	"servescope/collector/trace/otlp"
@@ -32,7 +33,7 @@ func startTracing(ctx context.Context, s *settings, store *archive.Traces, backg
 		})
 		background.Go(func() {
 			<-ctx.Done()
-			defer time.AfterFunc(shutdownGrace, server.Stop).Stop()
+			defer time.AfterFunc(program.ShutdownGrace, server.Stop).Stop()
 			server.GracefulStop()
 		})
 	}

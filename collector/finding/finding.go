@@ -20,7 +20,7 @@ type evidence struct {
 type rule func(evidence) fleet.Finding
 
 // rules are in order of rank: among findings of one severity, an earlier rule's comes first.
-var rules = []rule{backlog, engineDown, gpuLost, gpuHot, stale, vanished, admission, oldReport, unreadable}
+var rules = []rule{backlog, engineDown, gpuLost, gpuHot, stale, agentDown, vanished, admission, oldReport, unreadable}
 
 // Assess sets the Findings of each Instance.
 func Assess(instances []*fleet.Instance, now time.Time) {
@@ -31,6 +31,7 @@ func Assess(instances []*fleet.Instance, now time.Time) {
 			if found := rule(evidence{in, groups[peerGroupOf(in)], now}); found.Severity != fleet.Healthy {
 				// A rule's own Rank, below 1, orders the Instances that it fires on.
 				found.Rank += float64(len(rules) - i)
+				found.Place = fleet.Place{Instance: in.Key}
 				in.Findings = append(in.Findings, found)
 			}
 		}

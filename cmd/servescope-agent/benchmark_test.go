@@ -1,0 +1,75 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	fake "servescope/collector/cacheroute/cacheroutetest"
+)
+
+// The agent's budget at one sample a second.
+const (
+	budgetMiB     = 20
+	budgetCorePct = 0.5
+)
+
+// watchFor is long enough for the heap to reach its steady size.
+const watchFor = time.Minute
+
+// BenchmarkFootprint runs the built program as a fleet would: it pushes every sample, is read every
+// 3 s, and is scraped every 15 s. The stand-in driver costs less than NVIDIA's may.
+func BenchmarkFootprint(b *testing.B) {
+	binary := filepath.Join(b.TempDir(), "servescope-agent")
+	if out, err := exec.CommandContext(b.Context(), "go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
+		b.Fatalf("go build: %v\n%s", err, out)
+	}
+	for _, gpus := range []int{0, 8} {
+		b.Run(fmt.Sprint(gpus, "-gpus"), func(b *testing.B) {
+			proxy := fake.NewServer(b)
+			proxy.Handle(pushRoute, fake.Text(`{"ok":true}`))
+			cmd := exec.CommandContext(b.Context(), binary, "--listen", "127.0.0.1:0",
+				"--instance-id", "gpu-01", "--proxy-cp-url", proxy.Address, "--instance-addr", proxy.Address)
+			cmd.Env = newDriver(b, gpus).env()
+			agent := startCommand(b, cmd)
+
+			before := cpuTime(b, cmd.Process.Pid)
+			for b.Loop() {
+				for second := 0; second < int(watchFor.Seconds()); second += 3 {
+					time.Sleep(3 * time.Second)
+					agent.await(snapshotRoute, fmt.Sprint(`"gpu_count":`, gpus))
+					if second%15 == 0 {
+						agent.await("/metrics", `outcome="accepted"} [1-9]`)
+					}
+				}
+			}
+			corePct := 100 * (cpuTime(b, cmd.Process.Pid) - before).Seconds() / b.Elapsed().Seconds()
+			process, err := procfs.NewProc(cmd.Process.Pid)
+			must(b, err)
+			status, err := process.NewStatus()
+			must(b, err)
+			peakMiB := float64(status.VmHWM) / (1 << 20)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(corePct, "%core")
+			b.ReportMetric(peakMiB, "peak-RSS-MiB")
+			if corePct > budgetCorePct || peakMiB > budgetMiB {
+				b.Errorf("%.2f %% of a core and %.1f MiB: the budget is %v %% and %v MiB", corePct, peakMiB, budgetCorePct, budgetMiB)
+			}
+		})
+	}
+}
+
+// cpuTime reads a process's CPU clock, which is exact where /proc counts ticks of 10 ms.
+func cpuTime(b *testing.B, pid int) time.Duration {
+	const schedulerClock = 2 // as clock_getcpuclockid(3) makes it
+	var spent unix.Timespec
+	must(b, unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent))
+	return time.Duration(spent.Nano())
+}
