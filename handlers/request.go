@@ -10,7 +10,6 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"servescope/collector/archive"
 	"servescope/views"
 )
 
@@ -20,8 +19,6 @@ type request struct {
 	path string
 	// origin is the scheme and host at which other sites reach the console.
 	origin string
-	// trace is the one that the parameters name, once a panel has opened it.
-	trace *archive.Trace
 }
 
 func (s *server) newView() views.View {

@@ -22,9 +22,9 @@ type Config struct {
 	History  *history.Store
 	Archive  *archive.Archive
 	Tracing
-	Intake intake.Intake
-	Access   Access
-	ProxyUI  ProxyUI
+	Intake  intake.Intake
+	Access  Access
+	ProxyUI ProxyUI
 	// Storage says where history is kept and for how long, as a sentence.
 	Storage string
 	Demo    bool
@@ -73,7 +73,9 @@ func New(config Config) *echo.Echo {
 	} {
 		get(path, s.perSnapshot(render))
 	}
-	s.routeTraces(e, get)
+	e.POST("/imports", s.direct(s.importForm))
+	e.POST("/api/v1/imports", s.direct(s.importJSON))
+	s.routeTraces(e)
 	return e
 }
 

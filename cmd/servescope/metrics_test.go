@@ -50,7 +50,9 @@ func TestMetricsGiveWhatIsKnownAndNothingElse(t *testing.T) {
 		`cpu_usage_ratio{instance_id="bare"`, `cpu_usage_ratio{instance_id="silent"`, "gpu_usage", "rdma", "tpot", "simulated", "pool=")
 
 	proxy.Break(fake.Status(http.StatusBadGateway))
-	eventually(t, func() string { return lacking(c.body("/metrics"), `source_up{kind="proxy",url="http://`+proxy.Address+`"} 0`) })
+	eventually(t, func() string {
+		return lacking(c.body("/metrics"), `source_up{kind="proxy",url="http://`+proxy.Address+`"} 0`)
+	})
 	wantNoPhrases(t, c.body("/metrics"), "inflight_requests", "cpu_usage_ratio", "servescope_instance_alive"+odd)
 }
 

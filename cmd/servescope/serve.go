@@ -131,7 +131,7 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 	}
 	cleanup.add(config.Archive.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes)}
+	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes()}
 	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
 		return lib, err
 	}

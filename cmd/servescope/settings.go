@@ -41,8 +41,8 @@ type settings struct {
 	agents         []string
 	targets        string
 	engineTemplate string
-	proxyLogs []string
-	otlpListen string
+	proxyLogs      []string
+	otlpListen     string
 	// These three have no flag. They come from the variables of CacheRoute's own UI.
 	proxyID, schedulerListPath string
 	requestTimeout             time.Duration
@@ -60,7 +60,7 @@ func defaultSettings() *settings {
 	return &settings{
 		listen:            "127.0.0.1:8202",
 		dataDir:           filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "servescope"),
-		firstPage: "/",
+		firstPage:         "/",
 		poll:              3 * time.Second,
 		retention:         duration{model.Duration(7 * 24 * time.Hour)},
 		retentionSize:     byteSize{10 * units.GiB},
@@ -93,13 +93,13 @@ func (s *settings) register(flags *pflag.FlagSet) {
 
 	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
 	flags.Var(&s.retention, "retention", "how long history and live requests are kept")
-	flags.Var(&s.retentionSize, "retention-size", "how large history may grow, and live requests too")
+	flags.Var(&s.retentionSize, "retention-size", "how large history and live requests may grow together")
 }
 
 // hasSources leaves out --engine-template, which only follows a Proxy, even one on the default port.
 func (s *settings) hasSources() bool {
 	return len(s.proxies) > 0 || s.scheduler != "" || len(s.engines) > 0 || len(s.agents) > 0 || s.targets != "" ||
- s.otlpListen != "" || len(s.proxyLogs) > 0
+		s.otlpListen != "" || len(s.proxyLogs) > 0
 }
 
 func (s *settings) validateListen(flag, address string) error {

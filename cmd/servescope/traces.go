@@ -45,11 +45,14 @@ func startTracing(ctx context.Context, s *settings, store *archive.Traces, backg
 	retention := time.Duration(s.retention.Duration)
 	background.Go(func() {
 		repeat(ctx, max(s.poll, min(time.Minute, retention/10)), log, "could not prune live requests", func() error {
-			return store.Prune(ctx, time.Now().Add(-retention), int64(s.retentionSize.Base2Bytes))
+			return store.Prune(ctx, time.Now().Add(-retention), s.liveBytes())
 		})
 	})
 	return tracing, nil
 }
+
+// liveBytes is the live requests' share of --retention-size. The history has the rest.
+func (s *settings) liveBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
 
 // sendSimulatedTraces posts to the console's own receiver until ctx ends.
 func sendSimulatedTraces(ctx context.Context, fleet *demo.Fleet, console, token string, log *slog.Logger) {

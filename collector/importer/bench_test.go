@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"servescope/collector/trace"
+	"servescope/collector/trace/slime/slimetest"
 )
 
 // BenchmarkImport imports generated dumps, then loads a sorted window of 100 rows from the middle.
@@ -19,7 +20,7 @@ func BenchmarkImport(b *testing.B) {
 		b.Run(fmt.Sprint(samples), func(b *testing.B) {
 			path := filepath.Join(cmp.Or(os.Getenv("SERVESCOPE_DUMPS"), b.TempDir()), fmt.Sprint(samples, ".pt"))
 			file := must(os.Create(path))
-			check(b, cmp.Or(writeDump(file, rollout(0, samples)), file.Close()))
+			check(b, cmp.Or(slimetest.Write(file, slimetest.Rollout(0, samples)), file.Close()))
 			im, id := newImporter(b), ""
 			for b.Loop() {
 				im = newImporter(b)

@@ -18,6 +18,13 @@ import (
 	"servescope/collector/importer"
 	"servescope/collector/trace"
 	"servescope/collector/trace/perfetto"
+	"servescope/collector/trace/slime/slimetest"
+)
+
+type (
+	dict = slimetest.Dict
+	list = slimetest.List
+	raw  = slimetest.Raw
 )
 
 func must[T any](v T, err error) T {
@@ -51,7 +58,7 @@ func newImporter(tb testing.TB) importer.Importer { return importerIn(tb, tb.Tem
 
 func dump(root any) string {
 	var b strings.Builder
-	return must(&b, writeDump(&b, root)).String()
+	return must(&b, slimetest.Write(&b, root)).String()
 }
 
 func gzipped(content string) string {
@@ -62,7 +69,7 @@ func gzipped(content string) string {
 }
 
 func TestADumpIsStoredOnceAndAnswersQueries(t *testing.T) {
-	im, ctx, content := newImporter(t), t.Context(), dump(rollout(0, 12))
+	im, ctx, content := newImporter(t), t.Context(), dump(slimetest.Rollout(0, 12))
 	var progress []float64
 	im.Progress = func(done float64) { progress = append(progress, done) }
 	first := must(im.Upload(ctx, "0.pt", strings.NewReader(content)))
@@ -98,10 +105,10 @@ func TestADumpIsStoredOnceAndAnswersQueries(t *testing.T) {
 
 func TestDumpsOfOneRunFormATrend(t *testing.T) {
 	im := newImporter(t)
-	must(im.Upload(t.Context(), "eval_7.pt", strings.NewReader(dump(rollout(7, 1)))))
+	must(im.Upload(t.Context(), "eval_7.pt", strings.NewReader(dump(slimetest.Rollout(7, 1)))))
 	var last importer.Result
 	for _, step := range []int{10, 2, 9} {
-		last = must(im.Upload(t.Context(), fmt.Sprint(step, ".pt"), strings.NewReader(dump(rollout(step, 4)))))
+		last = must(im.Upload(t.Context(), fmt.Sprint(step, ".pt"), strings.NewReader(dump(slimetest.Rollout(step, 4)))))
 	}
 	var files []string
 	for _, s := range trace.TrainingRun(must(im.Traces.List(t.Context())), last.Origin) {
@@ -111,7 +118,7 @@ func TestDumpsOfOneRunFormATrend(t *testing.T) {
 }
 
 func TestBadFilesAreNamedAndLeaveNothing(t *testing.T) {
-	good := dump(rollout(0, 4))
+	good := dump(slimetest.Rollout(0, 4))
 	sample := func(events ...any) string { return dump(list{dict{"trace", dict{"events", list(events)}}}) }
 	start := func(id, parent string) dict {
 		return dict{"type", "span_start", "ts", 1.0, "span_id", id, "parent_span_id", parent}

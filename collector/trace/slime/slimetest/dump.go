@@ -1,4 +1,5 @@
-package importer_test
+// Package slimetest writes slime rollout dumps for tests and benchmarks.
+package slimetest
 
 import (
 	"archive/zip"
@@ -11,11 +12,12 @@ import (
 	"strings"
 )
 
+// What a pickle is made of, besides int, float64 and string.
 type (
-	dict   []any // keys and values in turn
-	list   []any
+	Dict   []any // keys and values in turn
+	List   []any
 	shared string // one object that is used again, such as a key
-	raw    string // opcodes
+	Raw    string // opcodes
 )
 
 // pickler writes protocol 2 as Python does: every object is stored in the memo.
@@ -44,7 +46,7 @@ func (p *pickler) put() { p.memo('q', p.slots); p.slots++ }
 
 func (p *pickler) write(v any) {
 	switch v := v.(type) {
-	case raw:
+	case Raw:
 		_, _ = p.WriteString(string(v))
 	case int:
 		if v < 256 {
@@ -56,7 +58,7 @@ func (p *pickler) write(v any) {
 		_, _ = p.Write(binary.BigEndian.AppendUint64(append(p.AvailableBuffer(), 'G'), math.Float64bits(v)))
 	case string:
 		p.op('X', uint32(len(v)), 4)
-		p.write(raw(v))
+		p.write(Raw(v))
 		p.put()
 	case shared:
 		if slot, ok := p.known[v]; ok {
@@ -65,26 +67,26 @@ func (p *pickler) write(v any) {
 			p.known[v] = p.slots
 			p.write(string(v))
 		}
-	case dict:
-		p.write(raw("}"))
+	case Dict:
+		p.write(Raw("}"))
 		p.put()
-		p.write(raw("("))
+		p.write(Raw("("))
 		for i := 0; i < len(v); i += 2 {
 			p.write(shared(v[i].(string)))
 			p.write(v[i+1])
 		}
-		p.write(raw("u"))
-	case list:
+		p.write(Raw("u"))
+	case List:
 		p.write(repeated{len(v), func(i int) any { return v[i] }})
 	case repeated:
-		p.write(raw("]"))
+		p.write(Raw("]"))
 		p.put()
 		for batch := 0; batch < v.n; batch += 1000 {
-			p.write(raw("("))
+			p.write(Raw("("))
 			for i := batch; i < min(v.n, batch+1000); i++ {
 				p.write(v.item(i))
 			}
-			p.write(raw("e"))
+			p.write(Raw("e"))
 		}
 	}
 }
@@ -94,16 +96,17 @@ type repeated struct {
 	item func(int) any
 }
 
-func writeDump(w io.Writer, root any) error {
+// Write packs a value as torch.save does.
+func Write(w io.Writer, root any) error {
 	archive := zip.NewWriter(w)
 	data, err := archive.CreateHeader(&zip.FileHeader{Name: "dump/data.pkl"})
 	if err != nil {
 		return err
 	}
 	p := pickler{Writer: bufio.NewWriter(data), known: map[shared]uint32{}}
-	p.write(raw("\x80\x02"))
+	p.write(Raw("\x80\x02"))
 	p.write(root)
-	p.write(raw("."))
+	p.write(Raw("."))
 	if err := p.Flush(); err != nil {
 		return err
 	}
@@ -115,29 +118,29 @@ func writeDump(w io.Writer, root any) error {
 	return archive.Close()
 }
 
-// rollout is a made-up PD workload in the newest layout, in groups of four. Odd samples make two
+// Rollout is a made-up PD workload in the newest layout, in groups of four. Odd samples make two
 // calls. Sample i decodes for 1 + i%4 seconds in each.
-func rollout(step, samples int) dict {
+func Rollout(step, samples int) Dict {
 	random := rand.New(rand.NewPCG(1, 2))
-	return dict{"rollout_id", step, "samples", repeated{samples, func(i int) any {
+	return Dict{"rollout_id", step, "samples", repeated{samples, func(i int) any {
 		const tokens = 760
-		return dict{
+		return Dict{
 			"index", step*samples + i, "group_index", i / 4, "prompt", fmt.Sprint("question ", i), "status", shared("completed"),
 			"tokens", repeated{tokens + 400, func(int) any { return random.IntN(150_000) }},
 			"rollout_log_probs", repeated{tokens, func(int) any { return -random.Float64() }},
 			"loss_mask", repeated{tokens, func(int) any { return 1 }},
-			"response", strings.Repeat("so ", tokens), "reward", float64(i%4) / 4, "metadata", dict{"source", shared("math")},
-			"trace", dict{"version", 1, "trace_id", shared(fmt.Sprintf("%032x", i)), "events", events(1.7e9+float64(step*1000+i/4)/100, i)},
+			"response", strings.Repeat("so ", tokens), "reward", float64(i%4) / 4, "metadata", Dict{"source", shared("math")},
+			"trace", Dict{"version", 1, "trace_id", shared(fmt.Sprintf("%032x", i)), "events", events(1.7e9+float64(step*1000+i/4)/100, i)},
 		}
 	}}}
 }
 
-func events(start float64, sample int) (all list) {
+func events(start float64, sample int) (all List) {
 	var open []shared
-	span := func(name string, from float64, attrs dict, inside func() float64) float64 {
+	span := func(name string, from float64, attrs Dict, inside func() float64) float64 {
 		id := shared(fmt.Sprintf("%016x%016x", sample, len(all)))
 		event := func(kind string, at float64, more ...any) {
-			all = append(all, append(dict{"type", shared(kind), "name", shared(name), "ts", at, "trace_id", shared(fmt.Sprintf("%032x", sample)),
+			all = append(all, append(Dict{"type", shared(kind), "name", shared(name), "ts", at, "trace_id", shared(fmt.Sprintf("%032x", sample)),
 				"sample_id", sample, "group_id", sample / 4, "attempt", 0, "span_id", id}, more...))
 		}
 		if len(open) > 0 {
@@ -152,10 +155,10 @@ func events(start float64, sample int) (all list) {
 		return end
 	}
 	side := func(name string, at float64, phases ...any) float64 {
-		return span("sglang_pd_"+name, at, dict{"phase", shared(name)}, func() float64 {
+		return span("sglang_pd_"+name, at, Dict{"phase", shared(name)}, func() float64 {
 			for i := 0; i < len(phases); i += 2 {
 				key, length := fmt.Sprint("pd_", name, "_", phases[i]), phases[i+1].(float64)
-				at = span("sglang_"+key, at, dict{key + "_duration", length}, func() float64 { return at + length })
+				at = span("sglang_"+key, at, Dict{key + "_duration", length}, func() float64 { return at + length })
 			}
 			return at
 		})
@@ -164,7 +167,7 @@ func events(start float64, sample int) (all list) {
 		span("generate_and_rm", start, nil, func() float64 {
 			at, decode := start, float64(1+sample%4)
 			for range 1 + sample%2 {
-				at = span("sglang_generate", at, dict{"prompt_tokens", 400, "completion_tokens", 760, "queue_time", 0.02, "finish_reason", shared("stop")}, func() float64 {
+				at = span("sglang_generate", at, Dict{"prompt_tokens", 400, "completion_tokens", 760, "queue_time", 0.02, "finish_reason", shared("stop")}, func() float64 {
 					prefilled := side("prefill", at, "bootstrap_queue", 0.05, "bootstrap", 0.045, "alloc_wait", 0.005, "forward", 0.3, "transfer_queue", 0.1)
 					side("decode", prefilled, "prealloc", 0.04, "bootstrap", 0.01, "alloc_wait", 0.03, "transfer", 0.36, "forward", decode)
 					return at + 0.45 + decode

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"servescope/collector/trace"
+	"servescope/collector/trace/slime/slimetest"
+)
+
+// runCommand runs a command that ends by itself, and returns what it printed.
+func runCommand(t testing.TB, args ...string) (string, error) {
+	t.Helper()
+	var stdout strings.Builder
+	command := newCommand(testSettings(t))
+	command.SetArgs(args)
+	command.SetOut(&stdout)
+	err := command.ExecuteContext(t.Context())
+	return stdout.String(), err
+}
+
+// writeDump saves a slime dump, and returns its path.
+func writeDump(t testing.TB, dir, name string, root any) string {
+	t.Helper()
+	var dump bytes.Buffer
+	if err := slimetest.Write(&dump, root); err != nil {
+		t.Fatal(err)
+	}
+	writeFile(t, filepath.Join(dir, name), dump.String())
+	return filepath.Join(dir, name)
+}
+
+// importTraces runs import --json, which must succeed.
+func importTraces(t testing.TB, args ...string) (reports []trace.Report) {
+	t.Helper()
+	printed, err := runCommand(t, append([]string{"import", "--json"}, args...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(printed) {
+		var report trace.Report
+		if err := json.Unmarshal([]byte(line), &report); err != nil {
+			t.Fatalf("%q: %v", line, err)
+		}
+		reports = append(reports, report)
+	}
+	return reports
+}
+
+func TestImportGivesTheSameHereAndOnAServer(t *testing.T) {
+	t.Parallel()
+	dumps, dir := t.TempDir(), t.TempDir()
+	writeDump(t, dumps, "step 0.pt", slimetest.Rollout(0, 4))
+	writeDump(t, dumps, "later/步骤 1.pt", slimetest.Rollout(1, 8))
+	writeFile(t, filepath.Join(dumps, "notes.txt"), "not a trace")
+	c := start(t, "--data-dir", dir, "--token", secret)
+
+	uploaded := importTraces(t, "--server", c.url, "--token", secret, dumps)
+	local := importTraces(t, "--data-dir", dir, dumps)
+	if len(local) != 2 || fmt.Sprint(local) != fmt.Sprint(uploaded) {
+		t.Fatalf("imported %v, uploaded %v", local, uploaded)
+	}
+	if got := local[1]; !strings.HasPrefix(got.URL, c.url+"/traces/") || got.Kind != "trace" || got.Rows != 4 || got.Spans != 18 || got.WallMs != 9000 || got.PhaseMs["decode_forward"] != 16000 {
+		t.Errorf("step 0 is %+v", got)
+	}
+	printed, _ := runCommand(t, "open", "--data-dir", dir, filepath.Join(dumps, "step 0.pt"))
+	wantPhrases(t, printed, "step 0.pt", "4 rows", "imported before", "ready at "+local[1].URL)
+	_, err := runCommand(t, "import", "--server", c.url, dumps)
+	wantPhrases(t, fmt.Sprint(err), "--token")
+}
+
+func TestABadFileIsNamedAndDoesNotStopTheOthers(t *testing.T) {
+	t.Parallel()
+	files := t.TempDir()
+	good := writeDump(t, files, "good.pt", slimetest.Rollout(0, 4))
+	whole, _ := os.ReadFile(good)
+	cut, foreign := filepath.Join(files, "cut.pt"), filepath.Join(files, "photo.png")
+	writeFile(t, cut, string(whole[:len(whole)/2]))
+	writeFile(t, foreign, "\x89PNG\r\n")
+	for _, where := range [][]string{{"--data-dir", t.TempDir()}, {"--server", start(t).url}} {
+		printed, err := runCommand(t, append([]string{"import", cut, foreign, filepath.Join(files, "absent"), good}, where...)...)
+		wantPhrases(t, fmt.Sprint(err), "cut.pt: ", "cut off", "photo.png: it is in no format", "absent: no such file")
+		wantNoPhrases(t, fmt.Sprint(err), "incoming")
+		if strings.Count(printed, "/traces/") != 1 {
+			t.Errorf("with %s it printed %q", where[0], printed)
+		}
+	}
+}
+
+func TestOpenServesThePageOfItsFile(t *testing.T) {
+	t.Parallel()
+	c := start(t, "open", writeDump(t, t.TempDir(), "0.pt", slimetest.Rollout(0, 4)))
+	wantPhrases(t, c.url, "/traces/")
+}
