@@ -50,9 +50,9 @@ func receive(form *multipart.Reader, dir string) error {
 	for files := 0; ; {
 		part, err := form.NextPart()
 		switch {
-		case err == io.EOF && files == 0: //nolint:errorlint // a wrapped EOF is a form that was cut off
+		case err == io.EOF && files == 0: // a wrapped EOF is a form that was cut off
 			return errors.New("no file was sent")
-		case err == io.EOF: //nolint:errorlint // as above
+		case err == io.EOF:
 			return nil
 		case err != nil:
 			return fmt.Errorf("the upload broke off: %w", err)

@@ -12,13 +12,17 @@ import (
 	"strings"
 )
 
-// What a pickle is made of, besides int, float64 and string.
-type (
-	Dict   []any // keys and values in turn
-	List   []any
-	shared string // one object that is used again, such as a key
-	Raw    string // opcodes
-)
+// Dict is a dictionary: its keys and values in turn.
+type Dict []any
+
+// List is a list. Like a Dict, it holds ints, float64s, strings and the types of this package.
+type List []any
+
+// Raw is opcodes.
+type Raw string
+
+// shared is one object that is used again, such as a key.
+type shared string
 
 // pickler writes protocol 2 as Python does: every object is stored in the memo.
 type pickler struct {
