@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"strings"
 	"time"
@@ -72,7 +73,7 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 	}
 	for _, spec := range specs {
 		result, err := spec.Read(ctx, s.History, subject, window)
-		if err != nil {
+		if err := explainOutage(&result, err); err != nil {
 			return trends, err
 		}
 		drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty}
@@ -87,6 +88,16 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 		trends.Charts = append(trends.Charts, drawn)
 	}
 	return trends, nil
+}
+
+// explainOutage puts the reason why history cannot be read in the chart's place, so that the rest
+// of a page goes on. It returns any other error.
+func explainOutage(result *trend.Result, err error) error {
+	if !errors.Is(err, history.ErrUnavailable) {
+		return err
+	}
+	result.Chart, result.Note, result.Empty = nil, "", []string{"The " + err.Error() + "."}
+	return nil
 }
 
 // findChart returns a chart by name, and what the parameters say that it is about.
@@ -170,7 +181,7 @@ func (s *server) largeChart(ctx context.Context, r *request, name string) (views
 func (s *server) chartImage(ctx context.Context, r *request, name string) (*document, error) {
 	options, badOptions := r.chartOptions(imageChart)
 	result, subject, badChart := s.readChart(ctx, r, name, imageChart.points)
-	if err := cmp.Or(badOptions, badChart); err != nil {
+	if err := cmp.Or(badOptions, explainOutage(&result, badChart)); err != nil {
 		return nil, err
 	}
 	options.Standalone, options.Title = true, result.Title

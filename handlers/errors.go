@@ -10,6 +10,7 @@ import (
 
 	"servescope/collector/cacheroute"
 	"servescope/collector/fleet"
+	"servescope/collector/history"
 	"servescope/views"
 )
 
@@ -52,6 +53,8 @@ func (s *server) sendError(err error, c echo.Context) error {
 	reply, ok := errors.AsType[refusal](err)
 	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
 		reply = refusal{status: routing.Code, message: fmt.Sprintf("There is no route for %s %s.", c.Request().Method, path)}
+	} else if errors.Is(err, history.ErrUnavailable) {
+		reply = refusal{status: http.StatusServiceUnavailable, message: "The " + err.Error() + "."}
 	} else if !ok {
 		s.Log.Error("request failed", "path", path, "error", err)
 		reply = refusal{status: http.StatusInternalServerError, message: "Something went wrong in servescope. Its log has the cause."}

@@ -102,6 +102,9 @@ func (q Query) usesRollups() bool {
 
 // fold gives each step the fold of the samples in the span before its end.
 func (s *Store) fold(ctx context.Context, q Query, span time.Duration) ([]fleet.Series, error) {
+	if s.absent != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, s.absent)
+	}
 	w, name := q.Window, seriesName(q.Metric)
 	// The first step is a whole one, so that nothing from before From shows.
 	from := w.From

@@ -35,7 +35,19 @@ type Store struct {
 	limits Limits
 	// rolledUpTo is the end of the last rolled-up window, in Unix milliseconds.
 	rolledUpTo atomic.Int64
+	// absent is why there is no history at all, or nil.
+	absent error
 }
+
+var (
+	// ErrInUse is the failure of Open that says nothing against the stored data.
+	ErrInUse = errors.New("in use by another servescope")
+	// ErrUnavailable marks a failed read whose message is fit for a page.
+	ErrUnavailable = errors.New("history is unavailable")
+)
+
+// Unavailable returns a Store that keeps nothing. Append reports cause, and so do reads, as ErrUnavailable.
+func Unavailable(cause error) *Store { return &Store{absent: cause} }
 
 // Open opens or creates the store in dir, and locks it.
 func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
@@ -51,7 +63,7 @@ func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
 
 	db, err := tsdb.Open(dir, log, nil, options, nil)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, fmt.Errorf("the history in %s is in use by another servescope: stop it, or choose another data folder", dir)
+		return nil, fmt.Errorf("the history in %s is %w: stop it, or choose another data folder", dir, ErrInUse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the history in %s: %w", dir, err)
@@ -67,10 +79,18 @@ func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
 }
 
 // Close flushes and unlocks the store.
-func (s *Store) Close() error { return errors.Join(s.promql.Close(), s.db.Close()) }
+func (s *Store) Close() error {
+	if s.absent != nil {
+		return nil
+	}
+	return errors.Join(s.promql.Close(), s.db.Close())
+}
 
 // Oldest returns the time of the first sample still on offer at now, or now if there is none.
 func (s *Store) Oldest(now time.Time) time.Time {
+	if s.absent != nil {
+		return now
+	}
 	oldest := s.db.Head().MinTime()
 	if blocks := s.db.Blocks(); len(blocks) > 0 {
 		oldest = blocks[0].MinTime()
@@ -83,6 +103,9 @@ func (s *Store) Oldest(now time.Time) time.Time {
 
 // Append writes samples taken at one instant. Once it returns they survive a kill of the process.
 func (s *Store) Append(ctx context.Context, at time.Time, samples []fleet.Sample) error {
+	if s.absent != nil {
+		return s.absent
+	}
 	rollupErr := s.rollUp(ctx, at.UnixMilli())
 
 	appender := s.db.Appender(ctx)

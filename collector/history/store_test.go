@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -201,5 +202,27 @@ func TestPartsComeInNaturalOrder(t *testing.T) {
 	}
 	if got := r.shape(oneInstance, Mean, 0, time.Second, 1); got != "0 1 2" {
 		t.Errorf("got %s, want 0 1 2", got)
+	}
+}
+
+func TestASecondOpenIsToldThatTheFolderIsInUse(t *testing.T) {
+	r := newRecorder(t, week)
+	if _, err := Open(r.dir, Limits{Retention: week}, slog.New(slog.DiscardHandler)); !errors.Is(err, ErrInUse) {
+		t.Errorf("got %v, want ErrInUse", err)
+	}
+}
+
+func TestAnUnavailableStoreReportsItsCause(t *testing.T) {
+	cause := errors.New("the disk is full")
+	s := Unavailable(cause)
+	_, err := s.Rate(t.Context(), fleet.WholeFleet, NewWindow(epoch, epoch.Add(time.Hour), 10), fleet.OutputTokens)
+	if !errors.Is(err, cause) || !errors.Is(err, ErrUnavailable) {
+		t.Errorf("read: %v", err)
+	}
+	if err := s.Append(t.Context(), epoch, nil); !errors.Is(err, cause) {
+		t.Errorf("append: %v", err)
+	}
+	if oldest, err := s.Oldest(epoch), s.Close(); !oldest.Equal(epoch) || err != nil {
+		t.Errorf("oldest %s, close %v", oldest, err)
 	}
 }
