@@ -33,6 +33,9 @@ func (s *server) panels() map[string]panel {
 	}
 }
 
+// importViews names the screens and panels that are rendered afresh for every request.
+var importViews = []string{"traces"}
+
 func (s *server) buildPanel(ctx context.Context, r *request, name string) (templ.Component, error) {
 	panels := s.panels()
 	build, ok := panels[name]

@@ -13,6 +13,7 @@ import (
 	"servescope/collector/archive"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
+	"servescope/collector/intake"
 )
 
 // Config is what the routes read from.
@@ -20,8 +21,10 @@ type Config struct {
 	Snapshot func() *fleet.Snapshot
 	History  *history.Store
 	Archive  *archive.Archive
-	Access   Access
-	ProxyUI  ProxyUI
+	Tracing
+	Intake  intake.Intake
+	Access  Access
+	ProxyUI ProxyUI
 	// Storage says where history is kept and for how long, as a sentence.
 	Storage string
 	Demo    bool
@@ -41,7 +44,7 @@ func New(config Config) *echo.Echo {
 	e.HTTPErrorHandler = s.handleError
 	e.Pre(config.Access.stripPrefix)
 	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true, DisableErrorHandler: true}))
-	e.Use(config.Access.browserRules, config.Access.guard)
+	e.Use(config.Access.browserRules, s.noteDeniedExports, config.Access.guard)
 
 	get := func(path string, handler echo.HandlerFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler)
@@ -70,6 +73,9 @@ func New(config Config) *echo.Echo {
 	} {
 		get(path, s.perSnapshot(render))
 	}
+	e.POST("/imports", s.direct(s.importForm))
+	e.POST("/api/v1/imports", s.direct(s.importJSON))
+	s.routeTraces(e)
 	return e
 }
 
