@@ -60,20 +60,21 @@ func (a *Agent) Poll(ctx context.Context) {
 type agentReply struct {
 	snapshot agentSnapshot
 	problems problems
-	tooDeep  bool
 }
 
 func (r *agentReply) UnmarshalJSON(data []byte) error {
+	if tooDeep(data) {
+		return overLimit(fmt.Sprintf("the JSON nests past the limit of %d levels", maxNesting))
+	}
+	if err := checkValues("the snapshot", data); err != nil {
+		return err
+	}
 	r.problems.decode(data, &r.snapshot)
-	r.tooDeep = tooDeep(data)
 	return nil
 }
 
 func (r *agentReply) check() error {
-	switch {
-	case r.tooDeep:
-		return fmt.Errorf("the JSON nests past the limit of %d levels", maxNesting)
-	case r.snapshot.Devices == nil:
+	if r.snapshot.Devices == nil {
 		return errors.New("answered JSON that is not a resource snapshot")
 	}
 	return nil

@@ -73,7 +73,7 @@ func TestTheRecordedLightRouteAgreesWithTheList(t *testing.T) {
 		if err := decodeReply(fake.Sample(t, folder+"/debug_instance_resources.json"), &light); err != nil {
 			t.Fatal(err)
 		}
-		rows, skipped := decodeInstances(light.Instances)
+		rows, skipped := decodeInstances(light.Instances, func(instanceRow) {})
 		if len(rows) != len(listed) || len(skipped) > 0 {
 			t.Fatalf("%s: %d rows for %d Instances, skipped %q", folder, len(rows), len(listed), skipped)
 		}

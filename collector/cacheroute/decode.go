@@ -11,16 +11,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"servescope/collector/fleet"
 )
 
-const (
-	maxNesting = 200
-	// maxAmount is past any real count, size or time, and small enough to add and chart safely.
-	maxAmount = 1e15
-)
+// maxAmount is past any real count, size or time, and small enough to add and chart safely.
+const maxAmount = 1e15
 
 // number is a JSON number that may be null, absent or malformed. A bad one spoils only itself,
 // where a *float64 would fail the row or turn into 0.
@@ -105,7 +100,10 @@ func decodeReply(body []byte, v any) error {
 	body = bytes.TrimSpace(body)
 	err := json.Unmarshal(body, v)
 	syntax, malformed := errors.AsType[*json.SyntaxError](err)
+	_, refused := errors.AsType[overLimit](err)
 	switch {
+	case refused:
+		return err
 	case len(body) == 0:
 		return errors.New("answered with an empty body")
 	case body[0] == '<':
@@ -121,20 +119,6 @@ func decodeReply(body []byte, v any) error {
 }
 
 var errUnexpectedShape = errors.New("answered JSON of an unexpected shape")
-
-// tooDeep reports whether valid JSON nests past the limit.
-func tooDeep(row []byte) bool {
-	if bytes.Count(row, []byte("{"))+bytes.Count(row, []byte("[")) <= maxNesting {
-		return false
-	}
-	tokens := jsontext.NewDecoder(bytes.NewReader(row), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	for tokens.StackDepth() <= maxNesting {
-		if _, err := tokens.ReadToken(); err != nil {
-			return false
-		}
-	}
-	return true
-}
 
 // object is a free-form JSON object.
 type object map[string]json.RawMessage

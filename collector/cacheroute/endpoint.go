@@ -76,6 +76,9 @@ func (e *endpoint) fetch(ctx context.Context, route string, timeout time.Duratio
 	if noDate != nil {
 		serverTime = e.Now()
 	}
+	if body.Available() > body.Len()/8 { // it grew by doubling, and will be kept
+		return bytes.Clone(body.Bytes()), serverTime, err
+	}
 	return body.Bytes(), serverTime, err
 }
 

@@ -56,7 +56,8 @@ type resourceRow struct {
 func (r resourceRow) stamp() int64 { return cmp.Or(r.SampledAtMs.whole(), r.ReportedAt.whole()*1000) }
 
 // decodeInstances returns the rows that have an id of their own, and words the ones that do not.
-func decodeInstances(raws []json.RawMessage) (rows []instanceRow, skipped []string) {
+// Only whole sees a row's snapshot, since those of a large fleet are too big to hold at once.
+func decodeInstances(raws rawRows, whole func(instanceRow)) (rows []instanceRow, skipped []string) {
 	rows = make([]instanceRow, 0, len(raws))
 	seen := make(map[string]bool, len(raws))
 	for i, raw := range raws {
@@ -72,7 +73,8 @@ func decodeInstances(raws []json.RawMessage) (rows []instanceRow, skipped []stri
 		case seen[row.ID]:
 			skipped = append(skipped, fmt.Sprintf("row %d repeats the id %q and is left out", i+1, row.ID))
 		default:
-			seen[row.ID] = true
+			whole(row)
+			seen[row.ID], row.Resource.Snapshot = true, agentSnapshot{}
 			rows = append(rows, row)
 		}
 	}
@@ -80,9 +82,9 @@ func decodeInstances(raws []json.RawMessage) (rows []instanceRow, skipped []stri
 }
 
 // listed converts the half of a row that only the heavy list has.
-func (row instanceRow) listed(readAt time.Time) fleet.Instance {
+func (row instanceRow) listed(readAt time.Time) *fleet.Instance {
 	bad := slices.Clone(row.problems)
-	in := fleet.Instance{
+	in := &fleet.Instance{
 		Endpoints:    slices.DeleteFunc(row.Endpoints, isEmpty),
 		Tags:         slices.DeleteFunc(row.Tags, isEmpty),
 		Weight:       bad.amount("weight", row.Weight),
@@ -202,6 +204,7 @@ func (row loadRow) refresh(in *fleet.Instance) {
 	load.PendingPrefill, load.Decoding = queue("pending_prefill_count", row.PendingPrefill), queue("active_decode_count", row.ActiveDecode)
 	load.PredictedBacklogMs = queue("predicted_total_backlog_ms", row.PredictedBacklog)
 	load.Score = row.Score.Total.Reading
+	load.ScoreParts = make([]fleet.ScorePart, 0, len(row.Score.Components))
 	for _, name := range slices.Sorted(maps.Keys(row.Score.Components)) {
 		load.ScoreParts = append(load.ScoreParts, fleet.ScorePart{
 			Name:   name,

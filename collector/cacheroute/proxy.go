@@ -42,7 +42,7 @@ type Proxy struct {
 	latest       atomic.Pointer[Pool]
 
 	// The rest is what the heavy routes said last.
-	listed       map[string]fleet.Instance
+	listed       map[string]*fleet.Instance
 	listedRows   int
 	listReadAt   time.Time
 	listProblems []string
@@ -130,7 +130,7 @@ func (p *Proxy) readInstances(ctx context.Context, total int, timeout time.Durat
 	if at, err = p.ask(ctx, p.light, resourcesRoute, timeout, &resources); err != nil {
 		return nil, at, p.listProblems, err
 	}
-	rows, _ = decodeInstances(resources.Instances) // the list's problems name the same rows
+	rows, _ = decodeInstances(resources.Instances, func(instanceRow) {}) // the list's problems name the same rows
 	return rows, at, p.listProblems, nil
 }
 
@@ -143,16 +143,13 @@ func (p *Proxy) listIsDue(total int) bool {
 // readList reads everything that changes rarely: the list, the Proxy's id and its KDN links.
 func (p *Proxy) readList(ctx context.Context, timeout time.Duration) ([]instanceRow, moment, error) {
 	p.heavy.startRound(p.Now())
-	var raws []json.RawMessage
+	var raws rawRows
 	at, err := p.ask(ctx, p.heavy, listRoute, timeout, &raws)
 	if err != nil {
 		return nil, at, err
 	}
-	rows, problems := decodeInstances(raws)
-	p.listed = make(map[string]fleet.Instance, len(rows))
-	for _, row := range rows {
-		p.listed[row.ID] = row.listed(at.ours)
-	}
+	p.listed = make(map[string]*fleet.Instance, len(raws))
+	rows, problems := decodeInstances(raws, func(row instanceRow) { p.listed[row.ID] = row.listed(at.ours) })
 	p.listedRows, p.listReadAt, p.unlisted = len(raws), at.ours, false
 
 	var pool poolReply
@@ -174,20 +171,21 @@ func (p *Proxy) readList(ctx context.Context, timeout time.Duration) ([]instance
 func (p *Proxy) assemble(name string, rows []instanceRow, loads map[string]loadRow, whyNoQueues fleet.Absence, at moment) []fleet.Instance {
 	instances := make([]fleet.Instance, len(rows))
 	for i, row := range rows {
-		in, listed := p.listed[row.ID]
-		if !listed {
+		in := &instances[i]
+		if listed := p.listed[row.ID]; listed != nil {
+			*in = *listed
+		} else {
 			p.unlisted = true
 			in.Machine.GPUs.Why = "the Proxy's full list has not been read since this Instance joined"
 			in.Machine.NICs.Why = in.Machine.GPUs.Why
 		}
 		in.Proxy, in.Origin = name, fleet.FromProxy
-		row.refresh(&in, at)
+		row.refresh(in, at)
 		if load, ok := loads[row.ID]; ok {
-			load.refresh(&in)
+			load.refresh(in)
 		} else {
 			withoutQueues(&in.Load, whyNoQueues)
 		}
-		instances[i] = in
 	}
 	return instances
 }
@@ -227,7 +225,7 @@ func (r *statusReply) check() error {
 }
 
 type resourcesReply struct {
-	Instances []json.RawMessage `json:"instances"`
+	Instances rawRows `json:"instances"`
 }
 
 // check keeps a reply without the list from reading as a Proxy without Instances.
@@ -260,5 +258,14 @@ type poolReply struct {
 }
 
 type linksReply struct {
-	Links object `json:"kdn_links"`
+	Links object
+}
+
+func (r *linksReply) UnmarshalJSON(data []byte) error {
+	if err := checkValues("the reply", data); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, &struct {
+		Links *object `json:"kdn_links"`
+	}{&r.Links})
 }

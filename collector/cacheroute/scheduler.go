@@ -3,7 +3,6 @@ package cacheroute
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -48,7 +47,7 @@ func (s *Scheduler) Poll(ctx context.Context) {
 }
 
 func (s *Scheduler) read(ctx context.Context, scheduler *fleet.Scheduler) (problems, error) {
-	var proxies, kdns []json.RawMessage
+	var proxies, kdns rawRows
 	if err := s.get(ctx, cmp.Or(s.ProxyListPath, DefaultProxyListPath)+includeDeadQuery, &proxies); err != nil {
 		return nil, withPortHint(err, "Scheduler", 7001, 7002)
 	}
@@ -62,7 +61,7 @@ func (s *Scheduler) read(ctx context.Context, scheduler *fleet.Scheduler) (probl
 }
 
 // decodeRegistry converts rows in id order, since the Scheduler's own order changes with every heartbeat.
-func decodeRegistry[Row interface{ id() string }, Entry any](raws []json.RawMessage, kind string, bad *problems, convert func(Row) Entry) []Entry {
+func decodeRegistry[Row interface{ id() string }, Entry any](raws rawRows, kind string, bad *problems, convert func(Row) Entry) []Entry {
 	var rows []Row
 	for i, raw := range raws {
 		var row Row

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -200,6 +201,9 @@ type StateChange struct {
 func (s *Snapshot) Recalled(remembered *Instance) *Instance {
 	in := *remembered
 	in.Engine, in.Agent = nil, nil
+	if !in.Outdated() {
+		in.Raw = slices.Clone(in.Raw) // or it would hold on to the whole list
+	}
 	proxy := s.Proxy(in.Proxy)
 	switch {
 	case in.State == Gone, in.Origin == FromEngine, in.Origin == FromAgent, proxy != nil && proxy.Health.Up():

@@ -45,8 +45,8 @@ func (s *Snapshot) Select(q Query) []*Instance {
 	q.Proxy = s.ProxyName(q.Proxy)
 	words := strings.Fields(fold(q.Text))
 	var selected []*Instance
-	for _, in := range s.Instances {
-		if q.admits(in) && in.mentions(words) {
+	for i, in := range s.Instances {
+		if q.admits(in) && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(s.searchTexts()[i], word) }) {
 			selected = append(selected, in)
 		}
 	}
@@ -73,14 +73,25 @@ func (q Query) admits(in *Instance) bool {
 }
 
 func (s *Snapshot) sortByValue(instances []*Instance, q Query) {
-	slices.SortFunc(instances, func(a, b *Instance) int {
-		valueA, knownA := s.sortValue(a, q.Sort).Get()
-		valueB, knownB := s.sortValue(b, q.Sort).Get()
-		if q.Reverse {
-			valueA, valueB = valueB, valueA
+	type valued struct {
+		in    *Instance
+		value Reading
+	}
+	order := make([]valued, len(instances))
+	for i, in := range instances {
+		if order[i] = (valued{in, s.sortValue(in, q.Sort)}); q.Reverse {
+			order[i].value = order[i].value.Times(-1)
 		}
-		return cmp.Or(trueFirst(knownA, knownB), cmp.Compare(valueB, valueA), a.Compare(b.Key))
+	}
+	slices.SortFunc(order, func(a, b valued) int {
+		if byValue := cmp.Or(trueFirst(a.value.known, b.value.known), cmp.Compare(b.value.value, a.value.value)); byValue != 0 {
+			return byValue
+		}
+		return a.in.Compare(b.in.Key)
 	})
+	for i := range order {
+		instances[i] = order[i].in
+	}
 }
 
 var statesByUrgency = []State{Alive, Gone, Unknown, Stale}
@@ -113,10 +124,15 @@ func (s *Snapshot) sortValue(in *Instance, by Sort) Reading {
 	}
 }
 
-func (in *Instance) mentions(words []string) bool {
-	if len(words) == 0 {
-		return true
+func searchTexts(instances []*Instance) []string {
+	texts := make([]string, len(instances))
+	for i, in := range instances {
+		texts[i] = in.searchText()
 	}
+	return texts
+}
+
+func (in *Instance) searchText() string {
 	m, badges := in.Machine, in.Machine.Badges()
 	parts := []string{in.ID, in.Address(), in.Model, m.Hostname, m.CPU.Model, badges.CPU, badges.GPU, badges.NIC}
 	parts = append(parts, in.Tags...)
@@ -129,8 +145,7 @@ func (in *Instance) mentions(words []string) bool {
 	for _, nic := range m.NICs.Devices {
 		parts = append(parts, nic.Model)
 	}
-	text := fold(strings.Join(parts, "\n"))
-	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+	return fold(strings.Join(slices.Compact(parts), "\n"))
 }
 
 // fold lets 8xa800 find 8×A800.

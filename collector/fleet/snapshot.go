@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -27,6 +28,8 @@ type Snapshot struct {
 	Warnings []string
 
 	byID map[string][]*Instance
+	// searchTexts go with Instances, and are made at the first search.
+	searchTexts func() []string
 }
 
 // Seal orders and indexes the Instances and works out the totals. It is the last write.
@@ -35,6 +38,7 @@ func (s *Snapshot) Seal(engines Engines) {
 	slices.SortFunc(s.Instances, byTrouble)
 	slices.SortStableFunc(s.Agents, func(a, b *Agent) int { return trueFirst(a.Health.Down(), b.Health.Down()) })
 	s.byID = make(map[string][]*Instance, len(s.Instances))
+	s.searchTexts = sync.OnceValue(func() []string { return searchTexts(s.Instances) })
 	counts := map[string]Counts{}
 	for _, in := range s.Instances {
 		s.byID[in.ID] = append(s.byID[in.ID], in)
