@@ -1,0 +1,98 @@
+// Package datadir guards the data folder: it has one server at a time, and a store in it that is
+// damaged is set aside, never deleted.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// ErrDamaged marks a store that cannot be opened because of what is in it.
+var ErrDamaged = errors.New("it is damaged")
+
+// IsUnwritable reports whether err says that the disk takes no writes, which is no fault of a store.
+func IsUnwritable(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EACCES, syscall.EPERM}, errno)
+}
+
+// Folder is a data folder that this server has to itself.
+type Folder struct {
+	Path string
+	// Warnings say what was set aside.
+	Warnings []string
+	lock     *os.File
+}
+
+// Claim creates the folder and locks it until Close, or the end of the process. One that cannot be
+// written is no error: each store then says so.
+func Claim(path string) (*Folder, error) {
+	f := &Folder{Path: path}
+	err := os.MkdirAll(path, 0o750)
+	if err == nil {
+		f.lock, err = os.Open(path)
+	}
+	if IsUnwritable(err) {
+		return f, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = fmt.Errorf("%s is in use by another servescope", path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+// Close unlocks the folder.
+func (f *Folder) Close() error {
+	if f.lock == nil {
+		return nil
+	}
+	return f.lock.Close()
+}
+
+// Open opens the store of this name in the folder. If that is ErrDamaged, it sets the store aside
+// and opens a new one. Only a claimed Folder does so, since a server may be using any other.
+func Open[Store any](f *Folder, name string, open func(path string) (Store, error)) (Store, error) {
+	path := filepath.Join(f.Path, name)
+	store, damage := open(path)
+	if !errors.Is(damage, ErrDamaged) || f.lock == nil {
+		return store, damage
+	}
+	aside := AsideName(path)
+	// SQLite's log goes first: it must never meet the new file.
+	for _, suffix := range []string{"-wal", "-shm", "-journal", ""} {
+		if err := os.Rename(path+suffix, aside+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return store, errors.Join(damage, err)
+		}
+	}
+	f.Warnings = append(f.Warnings, fmt.Sprintf("A damaged store was set aside as %s, and a new one begun (%v).", aside, damage))
+	return open(path)
+}
+
+// AsideName returns where to keep a damaged file or folder.
+func AsideName(path string) string {
+	return path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000Z")
+}
+
+// CheckRoom returns an error that IsUnwritable if the disk of path has less than this many bytes free.
+func CheckRoom(path string, bytes uint64) error {
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(path, &disk); err != nil {
+		return &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	// A file system without a size, such as ramfs, reports no blocks at all.
+	if disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < bytes {
+		return fmt.Errorf("%s needs %d MiB free: %w", path, bytes>>20, syscall.ENOSPC)
+	}
+	return nil
+}
