@@ -51,6 +51,9 @@ func (s *server) instanceDetail(ctx context.Context, r *request) (views.Instance
 		}
 		detail.EngineTrends.Title, detail.EngineTrends.Storage = "Engine", s.Storage
 	}
+	if detail.Requests, err = s.requestsOf(ctx, r, in); err != nil {
+		return detail, err
+	}
 	if detail.Changes, err = s.Archive.StateChanges(ctx, in.Key, stateChangesShown); err != nil {
 		return detail, err
 	}

@@ -30,11 +30,18 @@ func (s *server) panels() map[string]panel {
 		"engines":   s.enginesPanel,
 		"targets":   s.targetsPanel,
 		"chart":     s.chartPanel,
+		"requests":  s.requestsPanel,
+		"senders":   s.sendersPanel,
+		"traces":    s.tracesPanel,
+		"training":  s.trainingPanel,
+		"trace":     s.ofSummary(views.TraceSummary),
+		"phases":    s.ofSummary(views.Phases),
+		"timeline":  s.timelinePanel,
 	}
 }
 
 // importViews names the screens and panels that are rendered afresh for every request.
-var importViews = []string{"traces"}
+var importViews = []string{"traces", "training", "trace", "phases", "timeline"}
 
 func (s *server) buildPanel(ctx context.Context, r *request, name string) (templ.Component, error) {
 	panels := s.panels()

@@ -21,3 +21,12 @@ func (b patientBody) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// patientWriter does the same for a download.
+type patientWriter struct{ http.ResponseWriter }
+
+func (w patientWriter) Write(p []byte) (int, error) {
+	deadlines := http.NewResponseController(w.ResponseWriter)
+	_, _ = deadlines.SetWriteDeadline(time.Now().Add(stallTimeout)), deadlines.SetReadDeadline(time.Time{})
+	return w.ResponseWriter.Write(p)
+}

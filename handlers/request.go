@@ -10,6 +10,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"servescope/collector/archive"
 	"servescope/views"
 )
 
@@ -19,6 +20,8 @@ type request struct {
 	path string
 	// origin is the scheme and host at which other sites reach the console.
 	origin string
+	// trace is the one that the parameters name, once a panel has opened it.
+	trace *archive.Trace
 }
 
 func (s *server) newView() views.View {

@@ -75,7 +75,7 @@ func New(config Config) *echo.Echo {
 	}
 	e.POST("/imports", s.direct(s.importForm))
 	e.POST("/api/v1/imports", s.direct(s.importJSON))
-	s.routeTraces(e)
+	s.routeTraces(e, get)
 	return e
 }
 

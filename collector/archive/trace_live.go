@@ -167,7 +167,7 @@ func (w *liveWriter) requestOf(pieces []trace.Piece) int64 {
 }
 
 func (w *liveWriter) store(id int64, row *trace.Row) {
-	w.exec(`UPDATE requests SET start_ns = ?, revision = revision + 1, record = ? WHERE id = ?`, row.Start, w.encode(row), id)
+	w.exec(`UPDATE requests SET revision = revision + 1, record = ? WHERE id = ?`, w.encode(row), id)
 	w.exec(`DELETE FROM visits WHERE request = ?`, id)
 	for _, v := range row.Visits {
 		var ttft sql.NullFloat64

@@ -2,20 +2,18 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/gob"
 	"iter"
 	"math"
 	"slices"
-	"time"
 
 	"servescope/collector/trace"
 )
 
 const (
-	// LiveID is the ID of the trace that Live returns. No import has it.
-	LiveID = "live"
 	// LiveRows is how many requests one live view holds at most.
 	LiveRows = 2000
 
@@ -145,17 +143,13 @@ type liveRow struct {
 	entry        trace.Entry
 }
 
-// Live returns a view of the last LiveRows requests that began before a time, or of the very last
-// if that is zero. Its Summary covers just those; its Start is the time to ask for older ones.
-func (t *Traces) Live(ctx context.Context, before time.Time) (*Trace, error) {
-	limit := int64(math.MaxInt64)
-	if !before.IsZero() {
-		limit = before.UnixNano()
-	}
+// Live returns a view of the last LiveRows requests to come, up to the one with an ID, or up to the
+// very last if that is 0. Its Summary covers just those.
+func (t *Traces) Live(ctx context.Context, until int64) (*Trace, error) {
 	wanted, err := collect(ctx, t.main.db, func(rows *sql.Rows) (r liveRow, err error) {
 		err = rows.Scan(&r.id, &r.revision)
 		return r, err
-	}, `SELECT id, revision FROM requests WHERE start_ns < ? ORDER BY start_ns DESC LIMIT ?`, limit, LiveRows)
+	}, `SELECT id, revision FROM requests WHERE id <= ? AND revision > 0 ORDER BY id DESC LIMIT ?`, cmp.Or(until, math.MaxInt64), LiveRows)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +164,7 @@ func (t *Traces) Live(ctx context.Context, before time.Time) (*Trace, error) {
 			entries = append(entries, r.entry)
 		}
 	}
-	return &Trace{tally.Summary(trace.Origin{ID: LiveID}), trace.NewIndex(entries), func(ctx context.Context, ids []int64, _ bool) ([]*trace.Row, error) {
+	return &Trace{tally.Summary(trace.Origin{ID: trace.LiveID}), trace.NewIndex(entries), func(ctx context.Context, ids []int64, _ bool) ([]*trace.Row, error) {
 		rows := make([]*trace.Row, len(ids))
 		for i, id := range ids {
 			if rows[i] = live[id].row; rows[i] == nil {

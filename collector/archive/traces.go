@@ -24,11 +24,9 @@ var traceMigrations = []string{`
 	CREATE TABLE requests (
 		id       INTEGER PRIMARY KEY AUTOINCREMENT,
 		kept_ms  INTEGER NOT NULL, -- retention counts from here
-		start_ns INTEGER,          -- null, like record, while only steps have come
 		revision INTEGER NOT NULL DEFAULT 0,
-		record   TEXT              -- trace.Row as JSON
+		record   TEXT              -- trace.Row as JSON; null while only steps have come
 	) STRICT;
-	CREATE INDEX requests_by_start ON requests (start_ns, revision);
 	CREATE INDEX requests_by_age ON requests (kept_ms);
 	CREATE TABLE pieces (
 		request INTEGER NOT NULL,

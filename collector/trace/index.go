@@ -105,6 +105,7 @@ type choice struct {
 type selection struct {
 	entries    []*Entry
 	start, end Stamp
+	running    []int
 }
 
 // NewIndex takes over a trace's Entries.
@@ -120,12 +121,14 @@ type Selection struct {
 	// Matching counts all Rows that pass the filter, and Start and End bound them.
 	Matching   int
 	Start, End Stamp
+	// Running counts those that ran in each of some equal steps from Start to End.
+	Running []int
 }
 
 // Select answers a Query.
 func (x *Index) Select(q Query) Selection {
 	all := x.selection(q)
-	s := Selection{Matching: len(all.entries), Start: all.start, End: all.end}
+	s := Selection{Matching: len(all.entries), Start: all.start, End: all.end, Running: all.running}
 	if q.Offset > 0 && q.Offset < s.Matching {
 		s.Offset = q.Offset
 	}
@@ -215,11 +218,26 @@ func (x *Index) selection(q Query) *selection {
 		}
 	}
 	slices.SortFunc(s.entries, c.compare)
+	s.countRunning()
 	if len(x.kept) == keep {
 		clear(x.kept)
 	}
 	x.kept[c] = s
 	return s
+}
+
+func (s *selection) countRunning() {
+	const steps = 400
+	step := func(at Stamp) int { return int(at.Sub(s.start) / (s.end.Sub(s.start)/steps + 1)) }
+	s.running = make([]int, steps+1)
+	for _, e := range s.entries {
+		s.running[step(e.Start)]++
+		s.running[step(e.Done)+1]--
+	}
+	for i := 1; i < steps; i++ {
+		s.running[i] += s.running[i-1]
+	}
+	s.running = s.running[:steps]
 }
 
 func (c choice) matches(e *Entry) bool {

@@ -14,6 +14,9 @@ type Summary struct {
 
 	Rows   int `json:"rows"`
 	Groups int `json:"groups"`
+	// FirstRow and LastRow bound the Rows' IDs.
+	FirstRow int64 `json:"first_row"`
+	LastRow  int64 `json:"last_row"`
 	// Spans counts those recorded, open and folded ones included.
 	Spans      int `json:"spans"`
 	OpenSpans  int `json:"open_spans"`
@@ -34,6 +37,8 @@ type Summary struct {
 	Calls Spread `json:"calls"`
 	// Overruns counts the calls in which a side is longer than the call.
 	Overruns int `json:"overruns"`
+	// Sides are those that have Phases.
+	Sides []SideSpread `json:"sides"`
 	// Phases are ordered by side, each whole before its parts.
 	Phases []PhaseSpread `json:"phases"`
 	// Names spreads closed Spans by name, commonest first. It and the lists below are cut short.
@@ -42,6 +47,9 @@ type Summary struct {
 	Stragglers []Mention    `json:"stragglers"`
 	Errors     []ErrorCount `json:"errors"`
 }
+
+// LiveID is the ID of a view of the live requests. No import has it.
+const LiveID = "live"
 
 // Origin says where a trace came from.
 type Origin struct {
@@ -74,6 +82,13 @@ type PhaseSpread struct {
 	Side  Side  `json:"side"`
 	Phase Phase `json:"phase"`
 	Spread
+}
+
+// SideSpread describes the calls that have phases on a Side.
+type SideSpread struct {
+	Side         Side   `json:"side"`
+	Calls        Spread `json:"calls"`
+	Unattributed Spread `json:"unattributed"`
 }
 
 // NameSpread is the Spread of the Spans of one name.

@@ -20,11 +20,14 @@ type Tally struct {
 	rewards fleet.Tally
 	rows    []Mention
 	calls   []time.Duration
+	sides   map[Side]sideLengths
 	phases  map[sidePhase][]time.Duration
 	names   map[string][]time.Duration
 	errors  map[string]int
 	groups  map[string]*finish
 }
+
+type sideLengths struct{ calls, unattributed []time.Duration }
 
 type sidePhase struct {
 	side  Side
@@ -41,6 +44,7 @@ type finish struct {
 // NewTally returns an empty Tally.
 func NewTally() *Tally {
 	return &Tally{
+		sides:  map[Side]sideLengths{},
 		phases: map[sidePhase][]time.Duration{},
 		names:  map[string][]time.Duration{},
 		errors: map[string]int{},
@@ -52,8 +56,9 @@ func NewTally() *Tally {
 func (t *Tally) Add(row *Row) {
 	c := &t.counts
 	if c.Rows++; c.Rows == 1 {
-		c.Start = row.Start
+		c.Start, c.FirstRow = row.Start, row.ID
 	}
+	c.FirstRow, c.LastRow = min(c.FirstRow, row.ID), max(c.LastRow, row.ID)
 	c.Start, c.End = min(c.Start, row.Start), max(c.End, row.End)
 	c.PromptTokens, c.OutputTokens = c.PromptTokens.Plus(row.PromptTokens), c.OutputTokens.Plus(row.OutputTokens)
 	t.rewards.Add(row.Reward)
@@ -106,6 +111,8 @@ func (t *Tally) addSpan(s Span) {
 	overruns := false
 	for _, a := range s.Breakdown() {
 		overruns = overruns || a.Excess > 0
+		side := t.sides[a.Side]
+		t.sides[a.Side] = sideLengths{append(side.calls, s.Duration()), append(side.unattributed, a.Unattributed)}
 		for _, share := range a.Shares {
 			key := sidePhase{a.Side, share.Phase}
 			t.phases[key] = append(t.phases[key], share.Duration)
@@ -127,6 +134,9 @@ func (t *Tally) Summary(origin Origin) Summary {
 	}
 	s.Own, s.Calls = spread(own), spread(t.calls)
 	for _, side := range sides {
+		if lengths, ok := t.sides[side]; ok {
+			s.Sides = append(s.Sides, SideSpread{side, spread(lengths.calls), spread(lengths.unattributed)})
+		}
 		for _, info := range phases {
 			if lengths := t.phases[sidePhase{side, info.phase}]; len(lengths) > 0 {
 				s.Phases = append(s.Phases, PhaseSpread{side, info.phase, spread(lengths)})

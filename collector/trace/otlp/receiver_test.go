@@ -64,7 +64,7 @@ func TestTheSDKDeliversOverBothProtocols(t *testing.T) {
 		root.End()
 		equal(t, "shutdown", provider.Shutdown(ctx), nil)
 	}
-	live, sender := must(store.Live(ctx, time.Time{})), receiver.Senders()[0]
+	live, sender := must(store.Live(ctx, 0)), receiver.Senders()[0]
 	equal(t, "one PD request", []any{live.Rows, live.Spans, live.Calls.Count, len(live.Phases), live.HasPD()}, "[1 4 1 2 true]")
 	equal(t, "sender", []any{sender.Address, sender.Spans, sender.Rejections}, "[127.0.0.1 4 2]")
 }
@@ -90,10 +90,10 @@ func TestSpansInAnyOrderAndRepeatedGiveOneRequest(t *testing.T) {
 		for _, i := range rand.New(rand.NewPCG(seed, 0)).Perm(2 * len(all)) {
 			refused, _, err := store.Merge(t.Context(), all[i/2:i/2+1], assemble)
 			equal(t, "merge", []any{refused, err}, "[0 <nil>]")
-			must(store.Live(t.Context(), time.Time{}))
+			must(store.Live(t.Context(), 0))
 		}
 		refused, _, _ := store.Merge(t.Context(), []trace.Piece{span("D", "x", "x", "own parent", 1, 2)}, assemble)
-		live := must(store.Live(t.Context(), time.Time{}))
+		live := must(store.Live(t.Context(), 0))
 		equal(t, "request", []any{refused, live.Rows, live.Spans, live.Report("").PhaseMs}, "[1 1 9 map[decode_forward:60 prefill_forward:25]]")
 	}
 }
@@ -127,7 +127,7 @@ func TestDemoRequestsReachTheirInstancesAndExpire(t *testing.T) {
 		now = now.Add(time.Second)
 		equal(t, "send", fleet.SendTraces(ctx, url, "secret"), nil)
 	}
-	live := must(store.Live(ctx, time.Time{}))
+	live := must(store.Live(ctx, 0))
 	equal(t, "live", []any{live.HasPD(), live.Overruns, live.Select(trace.Query{Text: "simulated"}).Matching}, []any{true, 0, live.Rows})
 	q := archive.VisitQuery{Names: []string{"sglang-decode-1"}, From: start.Add(-time.Hour), To: now}
 	slowest, ttft := must(store.SlowestVisits(ctx, q, 1))[0], must(store.TTFT(ctx, q, 2))[1].Points
@@ -136,7 +136,7 @@ func TestDemoRequestsReachTheirInstancesAndExpire(t *testing.T) {
 
 	left := func(before time.Time, bytes int64) int {
 		equal(t, "prune", store.Prune(ctx, before, bytes), nil)
-		return must(store.Live(ctx, time.Time{})).Rows
+		return must(store.Live(ctx, 0)).Rows
 	}
 	equal(t, "within both limits", left(start, 1<<30), live.Rows)
 	some := left(start, 300<<10)

@@ -1,0 +1,74 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/a-h/templ"
+
+	"servescope/collector/archive"
+	"servescope/collector/fleet"
+	"servescope/views"
+	"servescope/views/chart"
+)
+
+const (
+	requestsShown = 6
+	ttftSteps     = 40
+)
+
+func (s *server) requestsPanel(ctx context.Context, r *request) (templ.Component, error) {
+	in, err := s.findInstance(ctx, r, "id")
+	if err != nil {
+		return nil, err
+	}
+	requests, err := s.requestsOf(ctx, r, in)
+	return views.InstanceRequests(r.View, requests), err
+}
+
+// requestsOf reads the live requests that an Instance served within the page's time range.
+func (s *server) requestsOf(ctx context.Context, r *request, in *fleet.Instance) (requests views.Requests, err error) {
+	window, badWindow := s.window(r, ttftSteps)
+	options, badOptions := r.chartOptions(mediumChart)
+	if err := cmp.Or(badWindow, badOptions); err != nil {
+		return requests, err
+	}
+	q := archive.VisitQuery{Names: traceNames(r.Snapshot, in), From: window.From, To: window.To}
+	requests.Instance = in.ID
+	if requests.Recent, err = s.Traces.RecentVisits(ctx, q, requestsShown); err != nil || len(requests.Recent) == 0 {
+		return requests, err
+	}
+	if requests.Slowest, err = s.Traces.SlowestVisits(ctx, q, requestsShown); err != nil {
+		return requests, err
+	}
+	requests.TTFT = views.Trend{Title: "TTFT of traced requests", Empty: []string{"These requests state no time to first token."}}
+	if !requests.Slowest[0].TTFTms.IsKnown() {
+		return requests, nil
+	}
+	series, err := s.Traces.TTFT(ctx, q, ttftSteps)
+	if err != nil {
+		return requests, err
+	}
+	lines := chart.Lines{From: q.From, To: q.To, Axis: chart.Axis{Unit: "ms"}}
+	for _, one := range series {
+		lines.Lines = append(lines.Lines, chart.Line{Label: one.Name, Points: one.Points})
+	}
+	options.Title = requests.TTFT.Title
+	svg, err := lines.SVG(options)
+	requests.TTFT.SVG = string(svg)
+	return requests, err
+}
+
+// traceNames are what spans and log lines may call an Instance. Its host counts only if no other
+// Instance shares it.
+func traceNames(s *fleet.Snapshot, in *fleet.Instance) []string {
+	names := []string{in.ID}
+	if in.Host == "" {
+		return names
+	}
+	if !slices.ContainsFunc(s.Instances, func(other *fleet.Instance) bool { return other.Host == in.Host && other.Key != in.Key }) {
+		names = append(names, in.Host)
+	}
+	return append(names, in.Address())
+}

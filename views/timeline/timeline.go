@@ -1,0 +1,265 @@
+// Package timeline places the Spans of Rows from any source. Across, it measures in percent of the
+// visible Window, so that a drawing fits any width; down, in pixels.
+package timeline
+
+import (
+	"cmp"
+	"slices"
+
+	"servescope/collector/trace"
+)
+
+const (
+	// fullReach is how far past each edge things are drawn, so that a pan has something to show at once.
+	fullReach = 150
+	// mergeWithin is about 10 px on a desktop, and a sliver about 1 px.
+	mergeWithin = 0.9
+	sliver      = 0.1
+	// captionFrom is the least width of a bar that is worth a caption.
+	captionFrom = 3.5
+	padding     = 2
+	slimHeight  = 6
+)
+
+// Options say how to draw.
+type Options struct {
+	Window
+	LaneHeight                          int
+	HideInstants, HideOpen, HideOrphans bool
+	// Attempt, if set, leaves out the Spans of other attempts, or with Highlight dims them.
+	Attempt   *int
+	Highlight bool
+	// MaxMarks bounds the Marks of one Row.
+	MaxMarks int
+
+	reach float64
+}
+
+// Box is a rectangle.
+type Box struct {
+	X, Width  float64
+	Y, Height int
+}
+
+// Mark is a drawn Span: a bar, or the sign of an instant or an orphan end.
+type Mark struct {
+	trace.Span
+	Box
+	// Caption is the visible part of a bar that has room for text, and otherwise has no Width.
+	Caption  Box
+	Segments []Segment
+	// Merged counts the further instants or slivers that it stands for.
+	Merged int
+	Dim    bool
+	// Slim marks a bar that others lie on.
+	Slim bool
+}
+
+// InView reports whether any of the Box is within the Window.
+func (b Box) InView() bool { return b.X <= 100 && b.X+b.Width >= 0 }
+
+// Middle returns the Y of the Box's centre.
+func (b Box) Middle() int { return b.Y + b.Height/2 }
+
+// Segment is a drawn phase.
+type Segment struct {
+	trace.Interval
+	Box
+	Caption Box
+}
+
+// SideLane is a lane of one side's phases.
+type SideLane struct {
+	Side trace.Side
+	Y    int
+}
+
+// Track is a drawn Row. Its Marks are in the order to paint them in.
+type Track struct {
+	Height    int
+	Marks     []Mark
+	SideLanes []SideLane
+	// Omitted counts the Spans past MaxMarks.
+	Omitted int
+}
+
+// Lay draws a Row. Collapsed, it has one lane, in which P's phases lie on the upper half of D's.
+// Expanded, it has a lane per depth, and beneath one with calls a lane for each side.
+func (o Options) Lay(row *trace.Row, expanded bool) Track {
+	if len(row.Spans) <= o.MaxMarks { // otherwise what is in view needs all the Marks
+		o.reach = fullReach
+	}
+	var t Track
+	tops := t.stack(row, expanded, o.LaneHeight)
+	spans, parents := o.order(row.Spans, expanded), map[string]bool{}
+	for _, s := range spans {
+		parents[s.Parent] = parents[s.Parent] || s.IsBar() && !expanded
+	}
+	for _, s := range spans {
+		m, near := o.mark(s, tops[s.Lane], t.SideLanes)
+		if parents[s.ID] && !isCall(&s) {
+			m.Slim, m.Caption, m.Y, m.Height = true, Box{}, m.Middle()-slimHeight/2, slimHeight
+		}
+		if near {
+			t.add(m, o.MaxMarks)
+		}
+	}
+	if !expanded {
+		t.uncaptionCovered()
+	}
+	return t
+}
+
+func (t *Track) add(m Mark, limit int) {
+	switch n := len(t.Marks); {
+	case n > 0 && t.Marks[n-1].absorbs(m):
+		last := &t.Marks[n-1]
+		last.Merged, last.Width = last.Merged+1, max(last.Width, m.X+m.Width-last.X)
+	case n >= limit:
+		t.Omitted++
+	default:
+		t.Marks = append(t.Marks, m)
+	}
+}
+
+// absorbs reports whether the next Mark is too small and too near to be told apart. A failure always is.
+func (m *Mark) absorbs(next Mark) bool {
+	gap := next.X - m.X
+	return m.Kind == next.Kind && m.Y == next.Y && m.Dim == next.Dim && m.Error == "" && next.Error == "" && gap >= 0 && gap < mergeWithin &&
+		(m.Kind == trace.Instant || m.IsBar() && m.Name == next.Name && next.Width < sliver && gap < m.Width+sliver && m.Width < mergeWithin)
+}
+
+func isCall(s *trace.Span) bool { return len(s.Phases) > 0 }
+
+// stack sets the Track's height and side lanes, and returns the top of each of the Row's lanes.
+func (t *Track) stack(row *trace.Row, expanded bool, laneHeight int) []int {
+	tops := make([]int, row.Lanes)
+	if !expanded {
+		t.Height = laneHeight
+		return tops
+	}
+	type laneSide struct {
+		lane int
+		side trace.Side
+	}
+	used := map[laneSide]bool{}
+	for _, s := range row.Spans {
+		for _, phase := range s.Phases {
+			used[laneSide{s.Lane, phase.Side}] = true
+		}
+	}
+	for lane := range tops {
+		tops[lane] = t.Height
+		t.Height += laneHeight
+		for _, side := range []trace.Side{trace.Prefill, trace.Decode} {
+			if used[laneSide{lane, side}] {
+				t.SideLanes = append(t.SideLanes, SideLane{side, t.Height})
+				t.Height += laneHeight
+			}
+		}
+	}
+	return tops
+}
+
+// order returns the Spans to show: bars from the outermost in, and then signs by time.
+func (o Options) order(spans []trace.Span, expanded bool) []trace.Span {
+	tree := trace.NewTree(spans)
+	shown := slices.DeleteFunc(slices.Clone(spans), func(s trace.Span) bool {
+		// In one lane, a call's own stages would hide its phases, which say the same.
+		return o.hides(s) || !expanded && s.IsBar() && s.Error == "" && !isCall(&s) && tree.Ancestor(&s, isCall) != nil
+	})
+	slices.SortStableFunc(shown, func(a, b trace.Span) int {
+		switch {
+		case a.IsBar() && !b.IsBar():
+			return -1
+		case b.IsBar() && !a.IsBar():
+			return 1
+		case expanded:
+			return cmp.Or(cmp.Compare(a.Lane, b.Lane), cmp.Compare(a.Start, b.Start))
+		case a.IsBar():
+			return cmp.Or(cmp.Compare(a.Depth, b.Depth), cmp.Compare(a.Start, b.Start))
+		}
+		return cmp.Compare(a.Start, b.Start)
+	})
+	return shown
+}
+
+func (o Options) hides(s trace.Span) bool {
+	return s.Kind == trace.Instant && o.HideInstants || s.Kind == trace.Open && o.HideOpen ||
+		s.Kind == trace.OrphanEnd && o.HideOrphans || o.otherAttempt(s) && !o.Highlight
+}
+
+func (o Options) otherAttempt(s trace.Span) bool { return o.Attempt != nil && s.Attempt != *o.Attempt }
+
+// mark reports whether any of the Span is within reach.
+func (o Options) mark(s trace.Span, top int, lanes []SideLane) (Mark, bool) {
+	m := Mark{Span: s, Dim: o.otherAttempt(s)}
+	var near bool
+	m.Box, near = o.box(s.Start, s.End, top)
+	var widest Box // of the phases inside the bar
+	accounts := s.Breakdown()
+	for _, account := range slices.Backward(accounts) { // D first, so that P can lie on it
+		lane := slices.IndexFunc(lanes, func(l SideLane) bool { return l.Side == account.Side && l.Y > top })
+		for _, in := range account.Segments {
+			box, ok := o.box(in.Start, in.End(), top)
+			if !ok {
+				continue
+			}
+			segment := Segment{Interval: in, Box: box}
+			if lane >= 0 {
+				segment.Y = lanes[lane].Y + padding
+				segment.Caption = segment.caption()
+			} else if in.Side == trace.Prefill && len(accounts) > 1 {
+				segment.Height /= 2
+			} else if c := box.caption(); c.Width > widest.Width {
+				widest = c
+			}
+			m.Segments, near = append(m.Segments, segment), true
+		}
+	}
+	if m.Caption = m.caption(); m.HasPhasesInside() {
+		m.Caption = clearOf(widest, m.Segments)
+	}
+	return m, near
+}
+
+// HasPhasesInside reports whether the Segments lie on the bar, and not in lanes of their own.
+func (m *Mark) HasPhasesInside() bool { return len(m.Segments) > 0 && m.Segments[0].Y == m.Y }
+
+// clearOf starts a caption after the half-height Segments that lie on it.
+func clearOf(caption Box, segments []Segment) Box {
+	end := caption.X + caption.Width
+	for _, s := range segments {
+		if s.Height < caption.Height && s.X < end {
+			caption.X = max(caption.X, s.X+s.Width)
+		}
+	}
+	caption.Width = end - caption.X
+	return caption.caption()
+}
+
+// box cuts off what is out of reach, and never moves or squeezes the rest.
+func (o Options) box(start, end trace.Stamp, top int) (Box, bool) {
+	left, right := max(-o.reach, o.X(start)), min(100+o.reach, o.X(end))
+	return Box{left, max(0, right-left), top + padding, o.LaneHeight - 2*padding}, left <= right
+}
+
+func (b Box) caption() Box {
+	left, right := max(0, b.X), min(100, b.X+b.Width)
+	if right-left < captionFrom {
+		return Box{}
+	}
+	return Box{left, right - left, b.Y, b.Height}
+}
+
+// uncaptionCovered drops the captions that a later bar would cut into.
+func (t *Track) uncaptionCovered() {
+	for i := range t.Marks {
+		c := &t.Marks[i].Caption
+		if c.Width > 0 && slices.ContainsFunc(t.Marks[i+1:], func(over Mark) bool {
+			return over.IsBar() && !over.Slim && over.X < c.X+c.Width-0.01 && over.X+over.Width > c.X
+		}) {
+			*c = Box{}
+		}
+	}
+}

@@ -1,0 +1,205 @@
+package views
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"servescope/collector/trace"
+	"servescope/views/timeline"
+)
+
+const (
+	// nameTints is how many tint-N classes the stylesheet has.
+	nameTints   = 8
+	legendNames = 16
+	legendSigns = 8
+)
+
+var signShapes = []string{"M0-5 5 0 0 5-5 0z", "M0-4a4 4 0 1 0 .01 0z", "M0-5 5 4H-5z", "M-3.500-3.500h7v7h-7z"}
+
+const orphanShape = "M-4-4 4 4M4-4-4 4"
+
+// palette gives Spans' names their tints, and instants' names their shapes.
+type palette struct {
+	names  []string
+	tints  map[string]int
+	shapes map[string]int
+}
+
+// palette hashes, so that a name looks the same in most traces, and steps aside where two would meet.
+func (t *Timeline) palette() palette {
+	var names []string
+	for _, name := range t.Summary.Names[:min(len(t.Summary.Names), legendNames)] {
+		names = append(names, name.Name)
+	}
+	signs := map[string]bool{}
+	for _, row := range t.Rows {
+		for _, s := range row.Spans {
+			if s.Kind == trace.Instant && len(signs) < legendSigns {
+				signs[s.Name] = true
+			}
+		}
+	}
+	return palette{names, spreadOver(nameTints, names), spreadOver(len(signShapes), slices.Collect(maps.Keys(signs)))}
+}
+
+func slotOf(name string, slots int) int { return int(crc32.ChecksumIEEE([]byte(name)) % uint32(slots)) }
+
+func spreadOver(slots int, names []string) map[string]int {
+	given, users := map[string]int{}, make([]int, slots)
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		slot := slotOf(name, slots)
+		for users[slot] > slices.Min(users) {
+			slot = (slot + 1) % slots
+		}
+		given[name] = slot
+		users[slot]++
+	}
+	return given
+}
+
+func (p palette) tint(name string) string {
+	tint, ok := p.tints[name]
+	if !ok {
+		tint = slotOf(name, nameTints)
+	}
+	return fmt.Sprint("tint-", tint)
+}
+
+func (p palette) shape(name string) string { return signShapes[p.shapes[name]] }
+
+func (p palette) signs() []string { return slices.Sorted(maps.Keys(p.shapes)) }
+
+func hueClass(phase trace.Phase) string { return "hue-" + string(phase.Hue()) }
+
+// hueKey is a colour of the legend, and the phases of this trace that have it.
+type hueKey struct {
+	class  string
+	labels []string
+}
+
+func hueKeys(s *trace.Summary) (keys []hueKey) {
+	for _, p := range s.Phases {
+		i := slices.IndexFunc(keys, func(key hueKey) bool { return key.class == hueClass(p.Phase) })
+		if i < 0 {
+			i, keys = len(keys), append(keys, hueKey{class: hueClass(p.Phase)})
+		}
+		if p.Phase != trace.PrefillCompute && !slices.Contains(keys[i].labels, p.Phase.Label()) {
+			keys[i].labels = append(keys[i].labels, p.Phase.Label())
+		}
+	}
+	return keys
+}
+
+func markClasses(m *timeline.Mark, p palette, selected bool) string {
+	classes := []string{"mark", p.tint(m.Name)}
+	for _, class := range []struct {
+		name string
+		on   bool
+	}{
+		{"open-span", m.Kind == trace.Open}, {"orphan", m.Kind == trace.OrphanEnd}, {"failed", m.Error != ""},
+		{"call", m.HasPhasesInside()}, {"slim", m.Slim}, {"dim", m.Dim}, {"selected", selected},
+	} {
+		if class.on {
+			classes = append(classes, class.name)
+		}
+	}
+	return strings.Join(classes, " ")
+}
+
+// extent words a Span's length, or why it has none.
+func extent(s trace.Span) string {
+	switch s.Kind {
+	case trace.Open:
+		return "never ended"
+	case trace.Instant:
+		return "instant"
+	case trace.OrphanEnd:
+		return "an end without a start"
+	}
+	return lapse(s.Duration())
+}
+
+func markTitle(m *timeline.Mark) string {
+	title := m.Name + ", " + extent(m.Span)
+	if m.Error != "" {
+		title += ", failed"
+	}
+	if m.Merged > 0 {
+		title += ", and " + whole(m.Merged) + " more"
+	}
+	return title
+}
+
+// captionParts are in order of weight: a bar shows as many as fit.
+func captionParts(m *timeline.Mark) []string {
+	parts := []string{m.Name, extent(m.Span)}
+	if m.HasPhasesInside() {
+		parts = parts[1:]
+	}
+	if m.Error != "" {
+		return append(parts, trace.Clip(m.Error, 120))
+	}
+	if m.Attempt > 0 {
+		parts = append(parts, fmt.Sprint("attempt ", m.Attempt))
+	}
+	in := count(m.Attrs.Number("prompt_tokens").Or(m.Attrs.Number("gen_ai.usage.prompt_tokens")))
+	out := count(m.Attrs.Number("completion_tokens").Or(m.Attrs.Number("gen_ai.usage.completion_tokens")))
+	if !in.Missing || !out.Missing {
+		parts = append(parts, in.Short()+" → "+out.Short()+" tokens")
+	}
+	for _, phase := range []trace.Phase{trace.PrefillForward, trace.DecodeForward} {
+		if total := timeIn(m.Span, phase); total > 0 {
+			parts = append(parts, phase.Label()+" "+lapse(total))
+		}
+	}
+	if speed := amount(m.Attrs.Number("pd_transfer_speed_gb_s"), 1, "GiB/s"); !speed.Missing {
+		parts = append(parts, speed.Text)
+	}
+	return parts
+}
+
+func timeIn(s trace.Span, phase trace.Phase) (total time.Duration) {
+	for _, in := range s.Phases {
+		if in.Phase == phase {
+			total += in.Duration
+		}
+	}
+	return total
+}
+
+func sideTitle(side trace.Side) string {
+	return cmp.Or(map[trace.Side]string{trace.Prefill: "[P] Prefill", trace.Decode: "[D] Decode"}[side], "Phases")
+}
+
+func shareOf(s trace.Span, d time.Duration) Figure { return amount(s.Fraction(d).Times(100), 1, "") }
+
+func parentName(row *trace.Row, s trace.Span) string {
+	parent, _ := row.Span(s.Parent)
+	return parent.Name
+}
+
+// tooltipAttrs leaves out what the phases say, and what would push them off the screen.
+func tooltipAttrs(s trace.Span) trace.Attrs {
+	const shown = 6
+	attrs := slices.DeleteFunc(slices.Clone(s.Attrs), func(a trace.Attr) bool {
+		return strings.HasPrefix(a.Key, "error_") || len(s.Phases) > 0 && strings.HasPrefix(a.Key, "pd_") && strings.HasSuffix(a.Key, "_duration")
+	})
+	return attrs[:min(len(attrs), shown)]
+}
+
+// neighbours are the instants that may be drawn as one sign with s.
+func neighbours(row *trace.Row, s trace.Span, w timeline.Window) (near []trace.Span) {
+	const shown = 6
+	for _, other := range row.Spans {
+		if s.Kind == trace.Instant && other.Kind == trace.Instant && other.ID != s.ID && len(near) < shown && w.Merges(s.Start, other.Start) {
+			near = append(near, other)
+		}
+	}
+	return near
+}
