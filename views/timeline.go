@@ -240,11 +240,13 @@ func (t *Timeline) frame() timeline.Box {
 	return timeline.Box{X: left, Width: right - left}
 }
 
+// rowDetail is who served a Row, or else how it ended if that is unusual, or else its source.
 func rowDetail(row *trace.Row) string {
-	if row.Status == "completed" {
-		return row.Source
+	var instances []string
+	for _, visit := range row.Visits {
+		instances = append(instances, visit.Instance)
 	}
-	return cmp.Or(row.Status, row.Source)
+	return cmp.Or(strings.Join(slices.Compact(instances), ", "), strings.TrimPrefix(row.Status, "completed"), row.Source)
 }
 
 func unixSeconds(at trace.Stamp) string {

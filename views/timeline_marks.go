@@ -20,7 +20,7 @@ const (
 	legendSigns = 8
 )
 
-var signShapes = []string{"M0-5 5 0 0 5-5 0z", "M0-4a4 4 0 1 0 .01 0z", "M0-5 5 4H-5z", "M-3.500-3.500h7v7h-7z"}
+var signShapes = []string{"M0-5 5 0 0 5-5 0z", "M0-4a4 4 0 1 0 .01 0z", "M0-5 5 4H-5z", "M-3.5-3.5h7v7h-7z"}
 
 const orphanShape = "M-4-4 4 4M4-4-4 4"
 
@@ -31,25 +31,34 @@ type palette struct {
 	shapes map[string]int
 }
 
-// palette hashes, so that a name looks the same in most traces, and steps aside where two would meet.
+// palette lists the commonest names among the Rows on show. It does not depend on the Window or on
+// the open Row, so that the legend keeps its height under a gesture.
 func (t *Timeline) palette() palette {
-	var names []string
-	for _, name := range t.Summary.Names[:min(len(t.Summary.Names), legendNames)] {
-		names = append(names, name.Name)
-	}
-	signs := map[string]bool{}
+	bars, signs := map[string]int{}, map[string]int{}
 	for _, row := range t.Rows {
-		for _, s := range row.Spans {
-			if s.Kind == trace.Instant && len(signs) < legendSigns {
-				signs[s.Name] = true
+		for _, s := range t.Shown(row.Spans, t.Expanded) {
+			if s.Kind == trace.Instant {
+				signs[s.Name]++
+			} else if s.IsBar() && s.Error == "" && (len(s.Phases) == 0 || t.Expanded && s.Phases[0].Side != trace.Single) {
+				bars[s.Family()]++
 			}
 		}
 	}
-	return palette{names, spreadOver(nameTints, names), spreadOver(len(signShapes), slices.Collect(maps.Keys(signs)))}
+	var tinted []string
+	for _, name := range t.Summary.Names[:min(len(t.Summary.Names), legendNames)] {
+		tinted = append(tinted, name.Name)
+	}
+	return palette{commonest(bars, legendNames), spreadOver(nameTints, tinted), spreadOver(len(signShapes), commonest(signs, legendSigns))}
+}
+
+func commonest(counts map[string]int, n int) []string {
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	return names[:min(n, len(names))]
 }
 
 func slotOf(name string, slots int) int { return int(crc32.ChecksumIEEE([]byte(name)) % uint32(slots)) }
 
+// spreadOver hashes, so that a name looks the same in most traces, and steps aside where two would meet.
 func spreadOver(slots int, names []string) map[string]int {
 	given, users := map[string]int{}, make([]int, slots)
 	for _, name := range slices.Sorted(slices.Values(names)) {
@@ -97,7 +106,7 @@ func hueKeys(s *trace.Summary) (keys []hueKey) {
 }
 
 func markClasses(m *timeline.Mark, p palette, selected bool) string {
-	classes := []string{"mark", p.tint(m.Name)}
+	classes := []string{"mark", p.tint(m.Family())}
 	for _, class := range []struct {
 		name string
 		on   bool
@@ -137,7 +146,7 @@ func markTitle(m *timeline.Mark) string {
 }
 
 // captionParts are in order of weight: a bar shows as many as fit.
-func captionParts(m *timeline.Mark) []string {
+func captionParts(row *trace.Row, m *timeline.Mark) []string {
 	parts := []string{m.Name, extent(m.Span)}
 	if m.HasPhasesInside() {
 		parts = parts[1:]
@@ -150,6 +159,9 @@ func captionParts(m *timeline.Mark) []string {
 	}
 	in := count(m.Attrs.Number("prompt_tokens").Or(m.Attrs.Number("gen_ai.usage.prompt_tokens")))
 	out := count(m.Attrs.Number("completion_tokens").Or(m.Attrs.Number("gen_ai.usage.completion_tokens")))
+	if m.Kind == trace.Envelope {
+		in, out = count(row.PromptTokens), count(row.OutputTokens)
+	}
 	if !in.Missing || !out.Missing {
 		parts = append(parts, in.Short()+" → "+out.Short()+" tokens")
 	}

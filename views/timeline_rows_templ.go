@@ -342,9 +342,9 @@ func timelineRow(v View, t *Timeline, row *trace.Row, colours palette, ruled boo
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var18 string
-		templ_7745c5c3_Var18, templ_7745c5c3_Err = templruntime.NewAttributeExpression(row.Name + " " + row.Source).Resolve(ctx)
+		templ_7745c5c3_Var18, templ_7745c5c3_Err = templruntime.NewAttributeExpression(row.Name + " " + rowDetail(row)).Resolve(ctx)
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `timeline_rows.templ`, Line: 57, Col: 117}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `timeline_rows.templ`, Line: 57, Col: 121}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var18)
 		if templ_7745c5c3_Err != nil {
@@ -771,7 +771,7 @@ func timelineMark(v View, t *Timeline, row *trace.Row, m *timeline.Mark, colours
 				return templ_7745c5c3_Err
 			}
 			if m.Caption.Width > 0 {
-				templ_7745c5c3_Err = barCaption("", m.Caption, captionParts(m)).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = barCaption("", m.Caption, captionParts(row, m)).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

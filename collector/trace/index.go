@@ -76,7 +76,7 @@ func (r *Row) Entry() Entry {
 			e.OpenSpans++
 		}
 		if s.IsBar() {
-			e.Bars = append(e.Bars, Bar{s.Name, s.Start, s.End})
+			e.Bars = append(e.Bars, Bar{s.Family(), s.Start, s.End})
 		}
 	}
 	slices.Sort(words)

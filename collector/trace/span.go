@@ -89,6 +89,14 @@ type Span struct {
 // Duration is the Span's length, as drawn.
 func (s Span) Duration() time.Duration { return s.End.Sub(s.Start) }
 
+// Family is the name under which the Span is counted. SGLang ends a root's name with the request's id.
+func (s Span) Family() string {
+	if role, _, ok := strings.Cut(s.Name, " Req "); ok {
+		return strings.TrimSpace(role + " Req")
+	}
+	return s.Name
+}
+
 // IsBar reports whether the Span has a length.
 func (s Span) IsBar() bool { return s.Kind != Instant && s.Kind != OrphanEnd }
 

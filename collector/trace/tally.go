@@ -91,7 +91,7 @@ func (t *Tally) addSpan(s Span) {
 	switch s.Kind {
 	case Closed:
 		c.Spans += 1 + s.Folded
-		t.names[s.Name] = append(t.names[s.Name], s.Duration())
+		t.names[s.Family()] = append(t.names[s.Family()], s.Duration())
 	case Open:
 		c.Spans++
 		c.OpenSpans++

@@ -91,7 +91,7 @@ func (o Options) Lay(row *trace.Row, expanded bool) Track {
 	}
 	var t Track
 	tops := t.stack(row, expanded, o.LaneHeight)
-	spans, parents := o.order(row.Spans, expanded), map[string]bool{}
+	spans, parents := o.Shown(row.Spans, expanded), map[string]bool{}
 	for _, s := range spans {
 		parents[s.Parent] = parents[s.Parent] || s.IsBar() && !expanded
 	}
@@ -161,8 +161,8 @@ func (t *Track) stack(row *trace.Row, expanded bool, laneHeight int) []int {
 	return tops
 }
 
-// order returns the Spans to show: bars from the outermost in, and then signs by time.
-func (o Options) order(spans []trace.Span, expanded bool) []trace.Span {
+// Shown returns the Spans to show: bars from the outermost in, and then signs by time.
+func (o Options) Shown(spans []trace.Span, expanded bool) []trace.Span {
 	tree := trace.NewTree(spans)
 	shown := slices.DeleteFunc(slices.Clone(spans), func(s trace.Span) bool {
 		// In one lane, a call's own stages would hide its phases, which say the same.
