@@ -14,6 +14,7 @@ import (
 	"servescope/collector/archive"
 	"servescope/collector/cacheroute"
 	"servescope/collector/engine"
+	"servescope/collector/finding"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/host"
@@ -35,11 +36,12 @@ type Config struct {
 	Agents []upstream.Address
 	Client *upstream.Client
 
-	Interval  time.Duration
-	Retention time.Duration
-	History   *history.Store
-	Archive   *archive.Archive
-	Log       *slog.Logger
+	Thresholds *finding.Thresholds
+	Interval   time.Duration
+	Retention  time.Duration
+	History    *history.Store
+	Archive    *archive.Archive
+	Log        *slog.Logger
 }
 
 const (
@@ -57,6 +59,7 @@ type Collector struct {
 	agents   []*watchedAgent
 	polling  sync.WaitGroup
 	roster   *roster
+	assessor *finding.Assessor
 	snapshot atomic.Pointer[fleet.Snapshot]
 }
 
@@ -69,7 +72,7 @@ type source struct {
 // Start recalls the Instances of earlier runs and publishes the first Snapshot. Call Run next,
 // with the same context.
 func Start(ctx context.Context, config Config) (*Collector, error) {
-	c := &Collector{config: config, local: &localMachine{collector: config.Host}}
+	c := &Collector{config: config, local: &localMachine{collector: config.Host}, assessor: finding.NewAssessor(config.Thresholds)}
 	c.sources = append(c.sources, &source{poll: c.local.poll})
 	for _, proxy := range config.Proxies {
 		c.sources = append(c.sources, &source{poll: proxy.Poll})

@@ -6,7 +6,6 @@ import (
 
 	"servescope/collector/cacheroute"
 	"servescope/collector/engine"
-	"servescope/collector/finding"
 	"servescope/collector/fleet"
 )
 
@@ -25,7 +24,7 @@ func (c *Collector) join(now time.Time) *fleet.Snapshot {
 	s.Instances = append(s.Instances, c.roster.absent(s, fleet.FromAgent)...)
 
 	c.roster.update(s.Instances)
-	finding.Assess(s.Instances, now)
+	c.assessor.Assess(s)
 	s.Seal(engines)
 	return s
 }

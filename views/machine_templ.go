@@ -350,7 +350,7 @@ func gpuRow(v View, gpu fleet.GPU, detailed bool) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			var templ_7745c5c3_Var12 = []any{gpu.Heat().String()}
+			var templ_7745c5c3_Var12 = []any{v.Heat.Judge(gpu.TemperatureC).String()}
 			templ_7745c5c3_Err = templ.RenderCSSItems(ctx, templ_7745c5c3_ElementWriter, templ_7745c5c3_Var12...)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -395,13 +395,13 @@ func gpuRow(v View, gpu fleet.GPU, detailed bool) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if gpu.Heat() == fleet.Healthy {
+		if v.Heat.Judge(gpu.TemperatureC) == fleet.Healthy {
 			templ_7745c5c3_Err = short(amount(gpu.TemperatureC, 0, "°C")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
 		} else {
-			templ_7745c5c3_Err = status(gpu.Heat().String(), amount(gpu.TemperatureC, 0, "°C").Text).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = status(v.Heat.Judge(gpu.TemperatureC).String(), amount(gpu.TemperatureC, 0, "°C").Text).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -58,6 +58,9 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		}
 		cleanup.add(simulated.Close)
 	}
+	if config.Thresholds, err = s.readThresholds(); err != nil {
+		return err
+	}
 	if err := connectSources(s, simulated, &config, &cleanup); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"servescope/collector/cacheroute"
+	"servescope/collector/finding"
 	"servescope/collector/host"
 	"servescope/handlers"
 )
@@ -32,6 +33,7 @@ type settings struct {
 	retention     duration
 	retentionSize byteSize
 	demo          int
+	thresholds    string
 	// firstPage is the path that the announced URL leads to.
 	firstPage string
 
@@ -83,6 +85,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.IntVar(&s.demo, "demo", 0, "watch a simulated fleet of `N` Instances")
 	flags.Lookup("demo").NoOptDefVal = "12"
 	flags.DurationVar(&s.poll, "poll", s.poll, "time between reads of each source, 200ms at least")
+	flags.StringVar(&s.thresholds, "thresholds", "", "YAML `file` that changes the thresholds of findings, or disables rules")
 
 	flags.StringVar(&s.listen, "listen", s.listen, "`address` to serve on")
 	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
@@ -135,6 +138,17 @@ func (s *settings) validate() error {
 		return errors.New("--demo takes no other source, so that simulated data is never mixed with real data")
 	}
 	return nil
+}
+
+func (s *settings) readThresholds() (*finding.Thresholds, error) {
+	if s.thresholds == "" {
+		return finding.Defaults(s.poll), nil
+	}
+	thresholds, err := finding.ReadThresholds(s.thresholds, s.poll)
+	if err != nil {
+		return nil, fmt.Errorf("--thresholds: %w", err)
+	}
+	return thresholds, nil
 }
 
 // duration is a flag that knows days, as in 7d.

@@ -1,40 +1,94 @@
-// Package finding says what is wrong with an Instance. Each rule is a pure function of the evidence.
+// Package finding says what is wrong, where and why.
+//
+// A rule is a pure function of the evidence about one Instance. The Assessor gathers that evidence
+// from poll to poll, delays what the rules say, and folds symptoms under their likely cause.
 package finding
 
 import (
-	"cmp"
 	"slices"
-	"time"
 
 	"servescope/collector/fleet"
 )
 
-// evidence is what a rule may look at.
-type evidence struct {
-	*fleet.Instance
-	peers peers
-	now   time.Time
+// The rules' names are in the API, in metrics and in the thresholds file, so they never change.
+const (
+	instanceStale   = "instance_stale"
+	sourceDown      = "source_down"
+	gpuFault        = "gpu_fault"
+	gpuThrottled    = "gpu_throttled"
+	gpuStraggler    = "gpu_straggler"
+	gpuHot          = "gpu_hot"
+	linkDegraded    = "link_degraded"
+	hotInstance     = "hot_instance"
+	kvPressure      = "kv_pressure"
+	preemption      = "preemption"
+	cacheHitDrop    = "cache_hit_drop"
+	queueBuildup    = "queue_buildup"
+	slowFirstToken  = "slow_first_token"
+	slowDecode      = "slow_decode"
+	slowTransfer    = "slow_transfer"
+	prefillBound    = "prefill_bound"
+	decodeBound     = "decode_bound"
+	admission       = "admission"
+	reportOld       = "report_old"
+	unreadableField = "unreadable_field"
+)
+
+var ruleNames = []string{
+	instanceStale, sourceDown, gpuFault, gpuThrottled, gpuStraggler, gpuHot, linkDegraded, hotInstance, kvPressure, preemption, cacheHitDrop,
+	queueBuildup, slowFirstToken, slowDecode, slowTransfer, prefillBound, decodeBound, admission, reportOld, unreadableField,
 }
 
-// A rule returns the zero Finding when it has nothing to say.
-type rule func(evidence) fleet.Finding
-
-// rules are in order of rank: among findings of one severity, an earlier rule's comes first.
-var rules = []rule{backlog, engineDown, gpuLost, gpuHot, stale, agentDown, vanished, admission, oldReport, unreadable}
-
-// Assess sets the Findings of each Instance.
-func Assess(instances []*fleet.Instance, now time.Time) {
-	groups := groupPeers(instances)
-	for _, in := range instances {
-		in.Findings = nil
-		for i, rule := range rules {
-			if found := rule(evidence{in, groups[peerGroupOf(in)], now}); found.Severity != fleet.Healthy {
-				// A rule's own Rank, below 1, orders the Instances that it fires on.
-				found.Rank += float64(len(rules) - i)
-				found.Place = fleet.Place{Instance: in.Key}
-				in.Findings = append(in.Findings, found)
-			}
-		}
-		slices.SortStableFunc(in.Findings, func(a, b fleet.Finding) int { return cmp.Compare(b.Severity, a.Severity) })
-	}
+// A rule's check returns the zero Finding when it has nothing to say. The Rank that it gives, below
+// 1, orders the places where it fires.
+type rule struct {
+	name  string
+	check func(*evidence) fleet.Finding
+	// explains names the rules whose findings this one is the likely cause of.
+	explains []string
+	// atOnce marks a condition that is an event or has a delay of its own, such as a TTL.
+	atOnce bool
+	// describes marks a finding that says how things are and not why, so nothing is "because" of it.
+	describes bool
 }
+
+var (
+	// waits follow from too much work, and slowness from anything that slows an engine down.
+	waits    = []string{queueBuildup, slowFirstToken}
+	crowding = slices.Concat(waits, []string{hotInstance, slowDecode})
+	slowness = slices.Concat(crowding, []string{kvPressure, preemption, cacheHitDrop})
+)
+
+// rules go from causes to symptoms: a rule explains only later ones, and outranks them. Two names
+// come twice, first for the narrower case in which the condition is a cause.
+var rules = [...]rule{
+	{name: gpuFault, check: faultyGPU, atOnce: true, explains: slices.Concat(slowness, []string{gpuThrottled, gpuStraggler, instanceStale, sourceDown})},
+	{name: gpuThrottled, check: throttledGPU, explains: slices.Concat(slowness, []string{gpuStraggler, gpuHot})},
+	{name: gpuStraggler, check: stragglingGPU, explains: slowness},
+	{name: linkDegraded, check: degradedLink, explains: slices.Concat(waits, []string{slowTransfer, hotInstance})},
+	{name: hotInstance, check: oversent, explains: slowness},
+	{name: slowDecode, check: slowerThanPeers, explains: slowness, describes: true},
+	{name: slowTransfer, check: slowCopy, explains: slices.Concat(waits, []string{hotInstance})},
+	{name: kvPressure, check: fullCache, explains: slowness},
+	{name: preemption, check: preempting, explains: crowding},
+	{name: cacheHitDrop, check: fewerHits, explains: crowding},
+	{name: hotInstance, check: busierThanPeers, explains: crowding, describes: true},
+	{name: queueBuildup, check: queueing, explains: []string{slowFirstToken}},
+	{name: slowDecode, check: slowTokens},
+	{name: slowFirstToken, check: slowFirstTokens},
+	{name: instanceStale, check: silent, atOnce: true},
+	{name: sourceDown, check: unreachable},
+	{name: gpuHot, check: hotGPU},
+	{name: admission, check: refusing},
+	{name: reportOld, check: oldReport, atOnce: true},
+	{name: unreadableField, check: unreadable, atOnce: true},
+}
+
+func rankAt(index int) float64 { return float64(len(rules) - index) }
+
+var (
+	// sourceRank leads, since nothing behind a source that is down can be judged.
+	sourceRank = rankAt(-1)
+	// deploymentRank is below the causes that one worker can have, and above what they all then suffer.
+	deploymentRank = rankAt(slices.IndexFunc(rules[:], func(r rule) bool { return r.name == kvPressure })) + 0.99
+)

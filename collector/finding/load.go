@@ -2,112 +2,97 @@ package finding
 
 import (
 	"fmt"
-	"math"
-	"slices"
 
 	"servescope/collector/fleet"
 )
 
 const (
-	// maxWaiting is the number of requests that may wait without remark.
-	maxWaiting = 5
-	// An Instance is hot at hotFactor times its peers' load, with at least minHotInflight requests.
-	hotFactor      = 2
-	minHotInflight = 5
+	// nextToNone is the share of an Instance's queue that its peers may have, and still have room.
+	nextToNone = 0.25
+	// moreTraffic is how many times its peers' requests a hot Instance must get for routing to be the cause.
+	moreTraffic = 1.4
 )
 
-// peerGroup is equal for Instances that should carry like loads.
-type peerGroup struct {
-	proxy, model string
-	role         fleet.Role
-}
-
-func peerGroupOf(in *fleet.Instance) peerGroup { return peerGroup{in.Proxy, in.Model, in.Role()} }
-
-// peers holds the sorted loads of a group's alive Instances.
-type peers struct{ waiting, inflight []float64 }
-
-func groupPeers(instances []*fleet.Instance) map[peerGroup]peers {
-	groups := map[peerGroup]peers{}
-	for _, in := range instances {
-		if in.State != fleet.Alive {
-			continue
-		}
-		group := groups[peerGroupOf(in)]
-		// An Instance that was never routed a request has nothing waiting.
-		if v, ok := in.Backlog().Get(); ok || in.Backlog().Why() == fleet.NoTraffic {
-			group.waiting = append(group.waiting, v)
-		}
-		if v, ok := in.Inflight().Get(); ok {
-			group.inflight = append(group.inflight, v)
-		}
-		groups[peerGroupOf(in)] = group
-	}
-	for _, group := range groups {
-		slices.Sort(group.waiting)
-		slices.Sort(group.inflight)
-	}
-	return groups
-}
-
-// medianOfOthers returns the median of sorted values without one occurrence of own.
-func medianOfOthers(sorted []float64, own float64) (median float64, ok bool) {
-	if len(sorted) < 2 {
-		return 0, false
-	}
-	middle := (len(sorted) - 1) / 2
-	if sorted[middle] >= own {
-		middle++
-	}
-	return sorted[middle], true
-}
-
-// backlog goes by requests that really wait, never by the Proxy's predicted backlog, which has
-// read 13 ms with half a minute of work queued.
-func backlog(e evidence) fleet.Finding {
-	// A router's queue is every request in prefill on any of its workers.
-	if e.State != fleet.Alive || e.Role() == fleet.RoleRouter {
+// busierThanPeers goes by requests that are really there, never by the Proxy's predicted backlog,
+// which has read 13 ms with half a minute of work queued.
+func busierThanPeers(e *evidence) fleet.Finding {
+	if !e.works() {
 		return fleet.Finding{}
 	}
-	if waiting, _ := e.Backlog().Get(); waiting > maxWaiting {
-		found := fleet.Finding{
-			Rule: "queue_buildup", Severity: fleet.Warning, Label: "backlog", Rank: magnitude(waiting),
-			Summary: fmt.Sprintf("%.0f requests wait for a first token", waiting),
-		}
-		if usual, ok := medianOfOthers(e.peers.waiting, waiting); ok && waiting >= hotFactor*usual {
-			found.Rule, found.Severity = "hot_instance", fleet.Critical
-			found.Summary += fmt.Sprintf(" (peers: %.0f)", usual)
-		}
+	limits := e.limits
+	found := fleet.Finding{
+		Severity: fleet.Warning, Label: "hot", Chart: loadChart(e),
+		Advice: "Compare its requests and its settings with its peers'. If they match, look at how the router spreads load.",
+	}
+	if own, usual, ok := e.compare(waiting); ok && own > e.bar(limits.hotWaiting) && usual <= nextToNone*own {
+		found.Severity, found.Rank = fleet.Critical, magnitude(own)
+		found.Summary = fmt.Sprintf("%s for a first token: it is hot while its peers have room", requestsWait(own))
+		found.Evidence = fmt.Sprintf("%.0f waiting (limit %g), against %.0f on its median peer.", own, limits.hotWaiting, usual)
 		return found
 	}
-	inflight, _ := e.Inflight().Get()
-	if usual, ok := medianOfOthers(e.peers.inflight, inflight); ok && inflight >= minHotInflight && inflight >= hotFactor*usual {
-		return fleet.Finding{
-			Rule: "hot_instance", Severity: fleet.Warning, Label: "busy", Rank: magnitude(inflight),
-			Summary: fmt.Sprintf("%.0f requests in flight (peers: %.0f)", inflight, usual),
-		}
+	if own, usual, ok := e.sustained(meanLoad, e.Inflight()); ok && own >= e.bar(limits.hotRequests) && own >= e.bar(limits.hotFactor)*usual {
+		found.Rank = magnitude(own)
+		found.Summary = fmt.Sprintf("It is hot: it holds %.0f requests where its peers hold %.0f", own, usual)
+		found.Evidence = fmt.Sprintf("%.1f in flight on average, against %.1f on its median peer (limit %g×).", own, usual, limits.hotFactor)
+		return found
+	}
+	if own, usual, ok := e.sustained(meanKV, e.Gauge(fleet.KVUsage)); ok && own-usual >= e.bar(limits.hotKVGap) && e.minute() != nil {
+		found.Chart = "kv_usage"
+		found.Summary = fmt.Sprintf("It is hot: its KV cache is %s full where its peers' are %s", percent(own), percent(usual))
+		found.Evidence = fmt.Sprintf("%.0f points above its median peer on average (limit %.0f).", 100*(own-usual), 100*limits.hotKVGap)
+		return found
 	}
 	return fleet.Finding{}
 }
 
-// magnitude ranks a count by its power of two, so that the order holds still while counts wobble.
-func magnitude(count float64) float64 { return math.Floor(math.Log2(count)) / 64 }
+// sustained is compare for an average. It takes no more than the present value, so that neither a
+// burst nor its wake counts.
+func (e *evidence) sustained(of measure, present fleet.Reading) (own, usual float64, ok bool) {
+	own, usual, ok = e.compare(of)
+	now, _ := present.Get()
+	return min(own, now), usual, ok
+}
 
-func admission(e evidence) fleet.Finding {
-	state := e.Report.Admission
-	if !e.Reporting() || state != "rejecting" && state != "degraded" {
+// oversent is a hot Instance that owes its load to the router.
+func oversent(e *evidence) fleet.Finding {
+	if !e.exceeds(requestRate, e.bar(moreTraffic)) {
 		return fleet.Finding{}
 	}
-	found := fleet.Finding{Rule: "admission", Severity: fleet.Warning, Label: state, Summary: "Admission is " + state}
-	if used, ok := e.Machine.Memory.UsedPct().Get(); ok && state == "rejecting" {
-		found.Rank = 0.5
-		found.Summary += fmt.Sprintf(": memory at %.0f %%", used)
-	} else if cpu, ok := e.Machine.CPU.UsagePct.Get(); ok {
-		found.Summary += fmt.Sprintf(": CPU at %.0f %%", cpu)
+	found := busierThanPeers(e)
+	if found.Severity != fleet.Healthy {
+		own, usual, _ := e.compare(requestRate)
+		found.Summary = fmt.Sprintf("It is sent %.1f requests a second where its peers get %.1f", own, usual)
+		found.Advice = "Look at the routing: a popular prefix or a sticky session may pin traffic here."
 	}
-	if state == "rejecting" && e.Load.Inflight.AtLeast(1) {
-		found.Severity = fleet.Critical
-		found.Summary += ", yet it is sent requests"
+	return found
+}
+
+func loadChart(e *evidence) string {
+	if e.Load.Inflight.IsKnown() {
+		return "load"
 	}
+	return "queue"
+}
+
+func queueing(e *evidence) fleet.Finding {
+	if !e.works() {
+		return fleet.Finding{}
+	}
+	var found fleet.Finding
+	if own, _ := e.Backlog().Get(); own > e.bar(e.limits.queueWaiting) {
+		found = fleet.Finding{
+			Summary: requestsWait(own) + " for a first token", Chart: loadChart(e), Rank: magnitude(own),
+			Evidence: fmt.Sprintf("%.0f waiting (limit %g).", own, e.limits.queueWaiting),
+		}
+	} else if p95, slow := e.slow(fleet.QueueTime, e.limits.queueP95S); slow {
+		found = fleet.Finding{
+			Summary: "Requests queue for up to " + latency(p95), Chart: "queue_time",
+			Evidence: overLimit("Queue time", p95, e.limits.queueP95S),
+		}
+	} else {
+		return fleet.Finding{}
+	}
+	found.Severity, found.Label = fleet.Warning, "queue"
+	found.Advice = "If its peers queue too, add Instances or shed load. If its KV cache has room, raise the engine's batch limit."
 	return found
 }

@@ -1,6 +1,9 @@
 package fleet
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Severity is how urgently a Finding needs a person. The zero value is no finding.
 type Severity int
@@ -53,18 +56,18 @@ func (in *Instance) Worst() Finding {
 // Troubled reports whether the Instance needs attention.
 func (in *Instance) Troubled() bool { return in.Worst().Severity >= Warning }
 
-// A GPU's temperature is a Warning from GPUWarmC and Critical from GPUHotC.
-const (
-	GPUWarmC = 80
-	GPUHotC  = 90
-)
+// HeatLimits are the temperatures from which a GPU is a Warning and Critical.
+type HeatLimits struct{ WarningC, CriticalC float64 }
 
-// Heat judges the GPU's temperature.
-func (g GPU) Heat() Severity {
-	switch {
-	case g.TemperatureC.AtLeast(GPUHotC):
+// UsualHeatLimits apply unless the operator sets others.
+var UsualHeatLimits = HeatLimits{80, 90}
+
+// Judge judges a temperature. The zero HeatLimits are the usual ones.
+func (h HeatLimits) Judge(celsius Reading) Severity {
+	switch h = cmp.Or(h, UsualHeatLimits); {
+	case celsius.AtLeast(h.CriticalC):
 		return Critical
-	case g.TemperatureC.AtLeast(GPUWarmC):
+	case celsius.AtLeast(h.WarningC):
 		return Warning
 	}
 	return Healthy

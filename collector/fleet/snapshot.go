@@ -20,6 +20,11 @@ type Snapshot struct {
 	Summary Summary
 	// Findings are those of every Instance and of the sources, worst first.
 	Findings []Finding
+	// Undecided says that watching has just begun, and a rule waits for more polls before it fires.
+	Undecided bool
+	// Verdicts has one for each deployment with prefill and decode apart.
+	Verdicts []Verdict
+	Heat     HeatLimits
 	// EngineGroups are the whole fleet's, then each model's and role's. Without targets there are none.
 	EngineGroups []*EngineGroup
 	TargetsFile  TargetsFile

@@ -1,0 +1,119 @@
+package finding
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// deployment is the routers and the prefill and decode workers of one model.
+type deployment struct {
+	members []*fleet.Instance
+	targets []*fleet.Target
+	stages  stages
+	readAt  time.Time
+
+	// latches and verdicts are by position in bottlenecks.
+	latches  latches
+	verdicts [len(bottlenecks)]fleet.Verdict
+}
+
+var bottlenecks = [...]struct {
+	kind        fleet.Bottleneck
+	rule, chart string
+}{
+	{fleet.KVBound, kvPressure, "kv_usage"},
+	{fleet.DecodeBound, decodeBound, "kv_usage"},
+	{fleet.TransferBound, slowTransfer, "transfer_speed"},
+	{fleet.PrefillBound, prefillBound, "queue"},
+}
+
+// unnamedModel stands for the model of workers that name none.
+const unnamedModel = "Prefill and decode"
+
+// deploymentOf enrols an Instance in its deployment, and returns nil if it is part of none.
+func (a *Assessor) deploymentOf(in *fleet.Instance) *deployment {
+	if role := in.Role(); role != fleet.RolePrefill && role != fleet.RoleDecode && role != fleet.RoleRouter {
+		return nil
+	}
+	name := in.Engine.Members[0].Model
+	if name == "" {
+		name = unnamedModel
+	}
+	d := a.deployments[name]
+	if d == nil {
+		d = &deployment{}
+		a.deployments[name] = d
+	}
+	d.members, d.readAt = append(d.members, in), later(d.readAt, in.Engine.ReadAt())
+	for i := range in.Engine.Members {
+		d.targets = append(d.targets, &in.Engine.Members[i])
+	}
+	return d
+}
+
+func (d *deployment) reset() { d.members, d.targets = d.members[:0], d.targets[:0] }
+
+func (d *deployment) measure() { d.stages = stagesOf(d.targets) }
+
+func (d *deployment) split() bool { return d.stages.split() }
+
+func (d *deployment) firstToken() fleet.Reading { return d.stages.firstToken() }
+
+func (a *Assessor) judgeDeployments(s *fleet.Snapshot) {
+	for _, name := range slices.Sorted(maps.Keys(a.deployments)) {
+		if d := a.deployments[name]; d.split() {
+			d.judge(s, name, a.limits)
+		} else {
+			d.latches = nil
+		}
+	}
+}
+
+func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds) {
+	strict, eased := splitVerdict(&d.stages, limits.bars(false)), splitVerdict(&d.stages, limits.bars(true))
+	shown := noBottleneck(strict.Evidence, strict.Unseen)
+	for i, b := range bottlenecks {
+		verdict := strict
+		if d.latches.raised(i) != nil && strict.Bottleneck == fleet.NoBottleneck {
+			verdict = eased
+		}
+		var found fleet.Finding
+		if verdict.Bottleneck == b.kind && !limits.disabled[b.rule] {
+			d.verdicts[i] = verdict
+			found = fleet.Finding{
+				Rule: b.rule, Place: fleet.Place{Name: name}, Severity: fleet.Warning, Rank: deploymentRank, Chart: b.chart,
+				Label: b.kind.Title(), Summary: verdict.Summary, Evidence: verdict.Evidence, Advice: verdict.Advice,
+			}
+		}
+		d.latches.step(i, found, limits.pace(s.At, d.readAt))
+		if raised := d.latches.raised(i); raised != nil && shown.Bottleneck == fleet.NoBottleneck {
+			shown = d.verdicts[i]
+			s.Findings = append(s.Findings, d.withSymptoms(*raised))
+		}
+	}
+	shown.Model = name
+	s.Verdicts = append(s.Verdicts, shown)
+}
+
+// withSymptoms ranks the deployment's finding with its workers', and takes from them the slow first
+// tokens that they all then have, whichever side is to blame.
+func (d *deployment) withSymptoms(cause fleet.Finding) fleet.Finding {
+	for _, in := range d.members {
+		in.Findings = slices.DeleteFunc(in.Findings, func(found fleet.Finding) bool {
+			if found.Rule == slowFirstToken && (cause.Symptoms == nil || in.Role() == fleet.RoleRouter) {
+				cause.Symptoms = []fleet.Finding{found}
+			}
+			if found.Rule == slowTransfer || slices.Contains(slowness, found.Rule) {
+				cause.Severity = max(cause.Severity, found.Severity)
+			}
+			return found.Rule == slowFirstToken
+		})
+	}
+	if cause.Symptoms != nil {
+		cause.Severity = fleet.Critical
+	}
+	return cause
+}

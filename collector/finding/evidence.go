@@ -1,0 +1,68 @@
+package finding
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// evidence is what a rule may look at.
+type evidence struct {
+	*fleet.Instance
+	*memory
+	limits *Thresholds
+	now    time.Time
+	// raised is the Severity of the rule's own finding at the last poll.
+	raised fleet.Severity
+	// replaced is set for a vanished Instance whose place another has taken.
+	replaced bool
+	// sharesGPUs is set if another Instance reports the same GPUs.
+	sharesGPUs bool
+}
+
+// easing is how far a value must fall back before a raised finding may clear.
+const easing = 0.85
+
+// bar returns the limit that a value has to pass, which is lower once the finding is raised.
+func (e *evidence) bar(limit float64) float64 {
+	if e.raised != fleet.Healthy {
+		return limit * easing
+	}
+	return limit
+}
+
+// works reports whether the Instance serves requests itself. A router's load is that of its workers.
+func (e *evidence) works() bool { return e.State == fleet.Alive && e.Role() != fleet.RoleRouter }
+
+// minute returns the engines' last minute, or nil if they are unseen or have fallen idle.
+func (e *evidence) minute() *fleet.Activity {
+	if e.State != fleet.Alive || e.Engine == nil {
+		return nil
+	}
+	held, counted := e.Inflight().Get()
+	if counted && held == 0 && !e.Engine.Latest.Increase(fleet.TTFT).AtLeast(1) {
+		return nil
+	}
+	return &e.Engine.Minute
+}
+
+// magnitude ranks a value by its power of two, so that the order holds still while values wobble.
+func magnitude(value float64) float64 { return min(max(math.Floor(math.Log2(value))/64, 0), 0.9) }
+
+func percent(share float64) string { return fmt.Sprintf("%.0f %%", 100*share) }
+
+func latency(seconds float64) string {
+	if seconds < 1 {
+		return fmt.Sprintf("%.0f ms", 1000*seconds)
+	}
+	return fmt.Sprintf("%.1f s", seconds)
+}
+
+func requestsWait(n float64) string {
+	if math.Round(n) == 1 {
+		return "1 request waits"
+	}
+	return fmt.Sprintf("%.0f requests wait", n)
+}

@@ -1,0 +1,108 @@
+package finding
+
+import (
+	"slices"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+// memory is what is known about one Instance beyond its latest readings.
+type memory struct {
+	firstSeen, seen time.Time
+	// readAt is the latest read of any of its sources, and engineReadAt of its engines.
+	readAt, engineReadAt time.Time
+	devicesStamp         int64
+
+	vitals      vitals
+	peers       *group
+	alike       *group
+	deployment  *deployment
+	load, kv    average
+	hits        average
+	preemptions occurrences
+	gpus        []gpuMemory
+	ports       []portMemory
+
+	latches latches
+}
+
+// observe takes in whatever has been read since the last poll.
+func (m *memory) observe(in *fleet.Instance, limits *Thresholds, now time.Time) {
+	m.seen, m.readAt = now, later(in.Liveness.ReadAt, m.readAt)
+	if in.Agent != nil {
+		m.readAt = later(in.Agent.Health.CheckedAt, m.readAt)
+	}
+	if in.Engine != nil {
+		for i := range in.Engine.Members {
+			m.readAt = later(in.Engine.Members[i].Health.CheckedAt, m.readAt)
+		}
+	}
+	if in.State != fleet.Alive {
+		m.vitals, m.load, m.kv = vitals{}, average{}, average{}
+		return
+	}
+	m.load.add(in.Inflight(), now, limits.averageOverS)
+	m.kv.add(in.Gauge(fleet.KVUsage), now, limits.averageOverS)
+	m.vitals = m.vitalsOf(in)
+	if in.Engine != nil && in.Engine.ReadAt().After(m.engineReadAt) {
+		m.engineReadAt = in.Engine.ReadAt()
+		m.observeEngine(in.Engine, now)
+	}
+	if in.Reporting() && in.Report.DevicesStamp != m.devicesStamp {
+		m.devicesStamp = in.Report.DevicesStamp
+		m.observeGPUs(in.Machine.GPUs.Devices, now)
+		m.observePorts(in.Machine.NICs.Devices, now)
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// average follows a reading. It is the plain mean at first, and then forgets exponentially.
+type average struct {
+	value, seenS float64
+	at           time.Time
+}
+
+// add starts afresh after a missing reading.
+func (a *average) add(r fleet.Reading, now time.Time, overS float64) {
+	value, ok := r.Get()
+	switch {
+	case !ok:
+		*a = average{}
+	case a.at.IsZero():
+		*a = average{value: value, at: now}
+	case now.After(a.at):
+		step := now.Sub(a.at).Seconds()
+		a.seenS += step
+		a.value += (value - a.value) * step / (min(a.seenS, overS) + step)
+		a.at = now
+	}
+}
+
+func (a *average) reading() fleet.Reading {
+	if a.at.IsZero() {
+		return fleet.Reading{}
+	}
+	return fleet.Known(a.value)
+}
+
+const maxOccurrences = 100
+
+// occurrences are the latest times at which something happened, oldest first.
+type occurrences []time.Time
+
+func (o *occurrences) add(at time.Time) {
+	*o = append(slices.Delete(*o, 0, max(0, len(*o)+1-maxOccurrences)), at)
+}
+
+// within counts those of the last seconds.
+func (o occurrences) within(seconds float64, now time.Time) float64 {
+	first, _ := slices.BinarySearchFunc(o, now.Add(-duration(seconds)), time.Time.Compare)
+	return float64(len(o) - first)
+}

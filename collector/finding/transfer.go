@@ -1,0 +1,46 @@
+package finding
+
+import (
+	"fmt"
+	"strings"
+
+	"servescope/collector/fleet"
+)
+
+const transferAdvice = "Check the RDMA links between prefill and decode, and that the copy has not fallen back to TCP."
+
+// copySeconds returns the mean time of a request's KV copy. SGLang's own speed figure is wrong in
+// both directions, so only a clock counts.
+func copySeconds(t *fleet.Target) fleet.Reading {
+	// Without a clock's metric, TransferSeconds is only the weight of a speed.
+	if from := t.Found[fleet.TransferSeconds]; !strings.Contains(from, "_latency_") && !strings.Contains(from, "_time_") {
+		return fleet.Reading{}
+	}
+	return t.Minute.Increase(fleet.TransferSeconds).Over(t.Minute.Increase(fleet.RequestsDone))
+}
+
+func slowCopy(e *evidence) fleet.Finding {
+	own, usual, compared := e.compare(copyTime)
+	if own == 0 || own < e.bar(e.limits.copyAtLeastS) || e.minute() == nil {
+		return fleet.Finding{}
+	}
+	firstToken := e.minute().Mean(fleet.TTFT)
+	if e.Role() == fleet.RoleDecode {
+		firstToken = e.deployment.firstToken()
+	}
+	found := fleet.Finding{Severity: fleet.Warning, Label: "slow copy", Summary: "Copying KV state takes " + latency(own), Chart: "transfer_speed", Advice: transferAdvice}
+	share, _ := fleet.Known(own).Over(firstToken).Get()
+	switch {
+	case compared && own >= e.bar(e.limits.copyFactor)*usual && !e.exceeds(promptSize, largerRequests):
+		found.Rank = 0.5
+		found.Evidence = fmt.Sprintf("Its median peer takes %s (limit %g×).", latency(usual), e.limits.copyFactor)
+	case share > e.bar(e.limits.copyShare):
+		found.Evidence = fmt.Sprintf("That is %s of the time to the first token (limit %s).", percent(min(share, 1)), percent(e.limits.copyShare))
+	default:
+		return fleet.Finding{}
+	}
+	if mbps, ok := e.Machine.RDMA.TxMbps.Plus(e.Machine.RDMA.RxMbps).Get(); ok && e.Reporting() {
+		found.Evidence += fmt.Sprintf(" Its host's RDMA counters show %.0f Mbps.", mbps)
+	}
+	return found
+}
