@@ -31,7 +31,7 @@ const (
 // leadingFindings returns the worst Finding of each of the worst places, and how many places are in trouble.
 func (v View) leadingFindings() (leading []fleet.Finding, places int) {
 	places = v.Summary.Troubled
-	for _, found := range v.Snapshot.Findings {
+	for _, found := range v.Findings {
 		if found.Severity < fleet.Warning {
 			break
 		}

@@ -136,7 +136,7 @@ func TestTheFresherReportWins(t *testing.T) {
 	c.waitForText("/instances/one", "CPU 25 %", "read from its agent")
 
 	agent.Break(fake.Status(http.StatusBadGateway))
-	c.waitForText("/instances/one", "CPU 90 %", "agent down", "CPU: Xeon 8558", "NIC: 1×ConnectX-7")
+	c.waitForText("/instances/one", "CPU 90 %", "Cannot read the agent", "CPU: Xeon 8558", "NIC: 1×ConnectX-7")
 
 	agent.Break(nil)
 	proxy.Set()

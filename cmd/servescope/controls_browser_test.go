@@ -171,7 +171,7 @@ func TestTopologyKeepsItsViewAcrossPolls(t *testing.T) {
 	b.Hover(node)
 	b.waitForValue(lit, "edge-proxy,node-001")
 	proxy.Set(fake.Instance{ID: "node-002", Waiting: 30}, instances[1], instances[0])
-	b.waitForText("#graph", "backlog")
+	b.waitForText("#graph", "hot")
 	b.want(lit, "edge-proxy,node-001")
 
 	b.Click("[data-zoom=fit]")

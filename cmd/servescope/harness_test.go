@@ -41,7 +41,8 @@ const (
 	ownInterface = "lab0"
 )
 
-// testSettings are the defaults, except that nothing real is read, written or contacted.
+// testSettings are the defaults, except that nothing real is read, written or contacted, and that
+// findings have no delays.
 func testSettings(t testing.TB) *settings {
 	t.Helper()
 	root := t.TempDir()
@@ -49,11 +50,13 @@ func testSettings(t testing.TB) *settings {
 		"proc/cpuinfo": "model name : AMD EPYC 7763 64-Core Processor\n",
 		"proc/meminfo": fmt.Sprintf("MemTotal: %d kB\nMemAvailable: %d kB\n", ownMemoryMiB<<10, ownMemoryMiB<<10/4),
 		"sys/class/net/" + ownInterface + "/operstate": "up\n",
+		"at-once.yaml": "delays: {fire_after_seconds: 0, clear_after_seconds: 0}\n",
 	} {
 		writeFile(t, filepath.Join(root, name), text)
 	}
 	s := defaultSettings()
 	s.listen, s.dataDir, s.poll = "127.0.0.1:0", t.TempDir(), minPoll
+	s.thresholds = filepath.Join(root, "at-once.yaml")
 	s.guessedProxy, s.guessedScheduler = cacheroutetest.RefusedAddress(t), cacheroutetest.RefusedAddress(t)
 	s.host = host.Config{ProcRoot: filepath.Join(root, "proc"), SysRoot: filepath.Join(root, "sys"), NVMLLibrary: filepath.Join(root, "no-driver.so")}
 	return s

@@ -85,7 +85,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.IntVar(&s.demo, "demo", 0, "watch a simulated fleet of `N` Instances")
 	flags.Lookup("demo").NoOptDefVal = "12"
 	flags.DurationVar(&s.poll, "poll", s.poll, "time between reads of each source, 200ms at least")
-	flags.StringVar(&s.thresholds, "thresholds", "", "YAML `file` that changes the thresholds of findings, or disables rules")
+	flags.StringVar(&s.thresholds, "thresholds", s.thresholds, "YAML `file` that changes the thresholds of findings, or disables rules")
 
 	flags.StringVar(&s.listen, "listen", s.listen, "`address` to serve on")
 	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
