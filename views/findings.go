@@ -18,7 +18,7 @@ type findingForm int
 const (
 	inFull    findingForm = iota
 	onOwnPage             // in full, without the name of its Place
-	inShort               // with its symptoms by their labels
+	inShort               // with its symptoms by their labels, so that its height holds still
 	inBrief               // one line
 )
 
@@ -100,13 +100,6 @@ func (v View) timeOfDay(t time.Time) string {
 		return t.Format("15:04")
 	}
 	return t.Format("Jan 2 15:04")
-}
-
-func symptomText(symptom fleet.Finding, form findingForm) string {
-	if form == inShort {
-		return symptom.Label
-	}
-	return symptom.Summary
 }
 
 func symptomLabels(found fleet.Finding) string {
