@@ -198,7 +198,7 @@ func parentName(row *trace.Row, s trace.Span) string {
 
 // tooltipAttrs leaves out what the phases say, and what would push them off the screen.
 func tooltipAttrs(s trace.Span) trace.Attrs {
-	const shown = 6
+	const shown = 12
 	attrs := slices.DeleteFunc(slices.Clone(s.Attrs), func(a trace.Attr) bool {
 		return strings.HasPrefix(a.Key, "error_") || len(s.Phases) > 0 && strings.HasPrefix(a.Key, "pd_") && strings.HasSuffix(a.Key, "_duration")
 	})

@@ -97,8 +97,17 @@
     });
   }
 
+  // Opening a row closes another, which must not move the one that was clicked.
+  let clickedRow;
+  function keepClickedRow() {
+    if (clickedRow?.row.isConnected) scrollBy(0, clickedRow.row.getBoundingClientRect().top - clickedRow.top);
+    clickedRow = null;
+  }
+
   panel.addEventListener("click", (event) => {
     const { target, clientX } = event;
+    const row = target.closest("a:not(.aside)")?.closest("[data-row]:not(.opened)");
+    clickedRow = row && !drag?.moved ? { row, top: row.getBoundingClientRect().top } : null;
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     const [mover, mark] = [target.closest(".move"), target.closest(".mark")];
     if (!mover && !target.closest(".track, .minimap")) return;
@@ -137,4 +146,5 @@
   }
   document.addEventListener("servescope:view", followURL);
   panel.addEventListener("htmx:afterSwap", project);
+  panel.addEventListener("htmx:afterSwap", keepClickedRow);
 })();

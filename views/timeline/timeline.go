@@ -48,6 +48,8 @@ type Mark struct {
 	// Caption is the visible part of a bar that has room for text, and otherwise has no Width.
 	Caption  Box
 	Segments []Segment
+	// Seam parts P from D where they share the bar.
+	Seam Box
 	// Merged counts the further instants or slivers that it stands for.
 	Merged int
 	Dim    bool
@@ -65,6 +67,7 @@ func (b Box) Middle() int { return b.Y + b.Height/2 }
 type Segment struct {
 	trace.Interval
 	Box
+	Label   string
 	Caption Box
 }
 
@@ -196,7 +199,7 @@ func (o Options) mark(s trace.Span, top int, lanes []SideLane) (Mark, bool) {
 	m := Mark{Span: s, Dim: o.otherAttempt(s)}
 	var near bool
 	m.Box, near = o.box(s.Start, s.End, top)
-	var widest Box // of the phases inside the bar
+	m.Caption = m.caption()
 	accounts := s.Breakdown()
 	for _, account := range slices.Backward(accounts) { // D first, so that P can lie on it
 		lane := slices.IndexFunc(lanes, func(l SideLane) bool { return l.Side == account.Side && l.Y > top })
@@ -208,34 +211,46 @@ func (o Options) mark(s trace.Span, top int, lanes []SideLane) (Mark, bool) {
 			segment := Segment{Interval: in, Box: box}
 			if lane >= 0 {
 				segment.Y = lanes[lane].Y + padding
-				segment.Caption = segment.caption()
+				segment.name(account)
 			} else if in.Side == trace.Prefill && len(accounts) > 1 {
 				segment.Height /= 2
-			} else if c := box.caption(); c.Width > widest.Width {
-				widest = c
 			}
-			m.Segments, near = append(m.Segments, segment), true
+			m.Segments = append(m.Segments, segment)
 		}
 	}
-	if m.Caption = m.caption(); m.HasPhasesInside() {
-		m.Caption = clearOf(widest, m.Segments)
+	if m.HasPhasesInside() {
+		m.arrangeInside()
 	}
-	return m, near
+	return m, near || len(m.Segments) > 0
+}
+
+// name captions a Segment only if it is all of a line of its Account, so that the two cannot disagree.
+func (s *Segment) name(a trace.Account) {
+	for _, share := range a.Shares {
+		if share.Start == s.Start && share.Duration == s.Duration {
+			s.Label, s.Caption = share.Phase.Label(), s.caption()
+		}
+	}
 }
 
 // HasPhasesInside reports whether the Segments lie on the bar, and not in lanes of their own.
 func (m *Mark) HasPhasesInside() bool { return len(m.Segments) > 0 && m.Segments[0].Y == m.Y }
 
-// clearOf starts a caption after the half-height Segments that lie on it.
-func clearOf(caption Box, segments []Segment) Box {
-	end := caption.X + caption.Width
-	for _, s := range segments {
-		if s.Height < caption.Height && s.X < end {
-			caption.X = max(caption.X, s.X+s.Width)
+// arrangeInside draws the seam under P, and puts the caption on the widest Segment clear of it.
+func (m *Mark) arrangeInside() {
+	var clearFrom float64
+	if i := slices.IndexFunc(m.Segments, func(s Segment) bool { return s.Height < m.Height }); i >= 0 {
+		first, last := m.Segments[i], m.Segments[len(m.Segments)-1]
+		clearFrom = last.X + last.Width
+		m.Seam = Box{first.X, clearFrom - first.X, first.Y + first.Height, 1}
+	}
+	m.Caption = Box{}
+	for _, s := range m.Segments {
+		left := max(s.X, clearFrom)
+		if c := (Box{left, s.X + s.Width - left, s.Y, s.Height}).caption(); c.Width > m.Caption.Width {
+			m.Caption = c
 		}
 	}
-	caption.Width = end - caption.X
-	return caption.caption()
 }
 
 // box cuts off what is out of reach, and never moves or squeezes the rest.
