@@ -69,18 +69,23 @@ func (s *server) tracesPanel(ctx context.Context, r *request) (templ.Component, 
 	return views.Imports(r.View, views.Paged[trace.Summary]{All: all, Page: page, Size: importsListed}.Clamped()), err
 }
 
-func (s *server) tracesJSON(ctx context.Context, r *request) (reply struct {
+type tracesReply struct {
 	Total  int            `json:"total"`
 	Traces []trace.Report `json:"traces"`
-}, err error,
-) {
+}
+
+func (s *server) tracesJSON(ctx context.Context, r *request) (tracesReply, error) {
 	page, badPage := r.number("page", 1, 1, math.MaxInt32)
+	limit, badLimit := r.number("limit", trace.MaxWindow, 1, trace.MaxWindow)
+	if err := cmp.Or(badPage, badLimit); err != nil {
+		return tracesReply{}, err
+	}
 	all, err := s.Traces.List(ctx)
-	reply.Total, reply.Traces = len(all), []trace.Report{}
-	for _, summary := range (views.Paged[trace.Summary]{All: all, Page: max(1, page), Size: trace.MaxWindow}).Shown() {
+	reply := tracesReply{len(all), []trace.Report{}}
+	for _, summary := range (views.Paged[trace.Summary]{All: all, Page: page, Size: limit}).Shown() {
 		reply.Traces = append(reply.Traces, summary.Report(r.origin+r.Base+"/traces/"+summary.ID))
 	}
-	return reply, cmp.Or(badPage, err)
+	return reply, err
 }
 
 // trainingPanel shows the training run of the dump that the URL names, or else of the latest.

@@ -244,7 +244,9 @@ func (t *Timeline) frame() timeline.Box {
 func rowDetail(row *trace.Row) string {
 	var instances []string
 	for _, visit := range row.Visits {
-		instances = append(instances, visit.Instance)
+		if visit.Instance != "" {
+			instances = append(instances, visit.Instance)
+		}
 	}
 	return cmp.Or(strings.Join(slices.Compact(instances), ", "), strings.TrimPrefix(row.Status, "completed"), row.Source)
 }

@@ -2,6 +2,7 @@ package views
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -194,6 +195,22 @@ func shareOf(s trace.Span, d time.Duration) Figure { return amount(s.Fraction(d)
 func parentName(row *trace.Row, s trace.Span) string {
 	parent, _ := row.Span(s.Parent)
 	return parent.Name
+}
+
+// transcript writes out chat messages that are only roles and text. Anything else stays as it is.
+func transcript(prompt string) string {
+	var messages []map[string]string
+	if json.Unmarshal([]byte(prompt), &messages) != nil {
+		return prompt
+	}
+	var turns []string
+	for _, m := range messages {
+		if len(m) != 2 || m["role"] == "" || m["content"] == "" {
+			return prompt
+		}
+		turns = append(turns, m["role"]+": "+m["content"])
+	}
+	return cmp.Or(strings.Join(turns, "\n\n"), prompt)
 }
 
 // tooltipAttrs leaves out what the phases say, and what would push them off the screen.

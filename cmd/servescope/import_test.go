@@ -56,7 +56,7 @@ func TestImportGivesTheSameHereAndOnAServer(t *testing.T) {
 	t.Parallel()
 	dumps, dir := t.TempDir(), t.TempDir()
 	writeDump(t, dumps, "step 0.pt", slimetest.Rollout(0, 4))
-	writeDump(t, dumps, "later/步骤 1.pt", slimetest.Rollout(1, 8))
+	writeDump(t, dumps, "the later ones/步骤 1.pt", slimetest.Rollout(1, 8))
 	writeFile(t, filepath.Join(dumps, "notes.txt"), "not a trace")
 	c := start(t, "--data-dir", dir, "--token", secret)
 
@@ -65,11 +65,11 @@ func TestImportGivesTheSameHereAndOnAServer(t *testing.T) {
 	if len(local) != 2 || fmt.Sprint(local) != fmt.Sprint(uploaded) {
 		t.Fatalf("imported %v, uploaded %v", local, uploaded)
 	}
-	if got := local[1]; !strings.HasPrefix(got.URL, c.url+"/traces/") || got.Kind != "trace" || got.Rows != 4 || got.Spans != 18 || got.WallMs != 9000 || got.PhaseMs["decode_forward"] != 16000 {
+	if got := local[0]; !strings.HasPrefix(got.URL, c.url+"/traces/") || got.Kind != "trace" || got.Rows != 4 || got.Spans != 18 || got.WallMs != 9000 || got.PhaseMs["decode_forward"] != 16000 {
 		t.Errorf("step 0 is %+v", got)
 	}
 	printed, _ := runCommand(t, "open", "--data-dir", dir, filepath.Join(dumps, "step 0.pt"))
-	wantPhrases(t, printed, "step 0.pt", "4 rows", "imported before", "ready at "+local[1].URL)
+	wantPhrases(t, printed, "step 0.pt", "rows: 4", "imported before", "ready at "+local[0].URL)
 	_, err := runCommand(t, "import", "--server", c.url, dumps)
 	wantPhrases(t, fmt.Sprint(err), "--token")
 }

@@ -44,7 +44,7 @@ func startTracing(ctx context.Context, s *settings, store *archive.Traces, backg
 	}
 	retention := time.Duration(s.retention.Duration)
 	background.Go(func() {
-		repeat(ctx, max(s.poll, min(time.Minute, retention/10)), log, "could not prune live requests", func() error {
+		repeat(ctx, s.poll, log, "could not prune live requests", func() error {
 			return store.Prune(ctx, time.Now().Add(-retention), s.liveBytes())
 		})
 	})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -108,6 +109,8 @@ func eachEntry(ctx context.Context, folder Source, take func(context.Context, So
 	if err != nil {
 		return nil, err
 	}
+	// Shorter names go first, which puts step 2 before step 10.
+	slices.SortStableFunc(entries, func(a, b os.DirEntry) int { return len(a.Name()) - len(b.Name()) })
 	for _, entry := range entries {
 		source := folder
 		source.Path = filepath.Join(folder.Path, entry.Name())

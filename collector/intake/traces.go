@@ -25,10 +25,10 @@ func Traces(store *archive.Traces) Kind {
 			} else if err != nil {
 				return nil, err
 			}
-			summary := fmt.Sprintf("%s: %s, %d rows, %d spans (%d open, %d failed) over %.1f s",
+			summary := fmt.Sprintf("%s: %s; rows: %d, spans: %d (%d open, %d failed), wall time: %.1f s",
 				result.File, result.Format, result.Rows, result.Spans, result.OpenSpans, result.ErrorSpans, trace.Ms(result.Wall())/1000)
 			if result.Known {
-				summary += ", imported before"
+				summary += "; imported before"
 			}
 			return []Receipt{{"/traces/" + result.ID, summary, func(url string) any { return result.Report(url) }}}, nil
 		},

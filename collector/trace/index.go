@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -27,7 +28,8 @@ const (
 // Query filters, sorts and windows Rows. The zero value is the first MaxWindow of all, by start.
 type Query struct {
 	// Text is looked for, in any case, in a Row's name, source, status, label, trace id,
-	// Instances, Span names and errors. "#7" is sample 7 alone.
+	// Instances, Span names and errors. "#7" is sample 7 alone, and a text in quotes
+	// must be all of one of them.
 	Text string
 	// Attempt keeps the Rows that have a Span of that attempt.
 	Attempt *int
@@ -246,6 +248,9 @@ func (c choice) matches(e *Entry) bool {
 	}
 	if number, ok := strings.CutPrefix(c.text, "#"); ok && Number(number).IsKnown() {
 		return e.Name == c.text
+	}
+	if whole, err := strconv.Unquote(c.text); err == nil && strings.Contains("\n"+e.Words+"\n", "\n"+whole+"\n") {
+		return true
 	}
 	return strings.Contains(e.Words, c.text)
 }
