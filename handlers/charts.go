@@ -36,19 +36,25 @@ const (
 	shortestFit = time.Minute
 )
 
-// window reads the range and since parameters. With neither, a history younger than the default
-// range fills the chart, rather than a sliver at its edge.
-func (s *server) window(r *request, points int) (history.Window, error) {
+// span reads the range parameter.
+func (r *request) span() (time.Duration, error) {
 	text := cmp.Or(r.Params.Get("range"), views.DefaultRange)
 	span, err := model.ParseDuration(text)
 	if err != nil || time.Duration(span) < minRange || time.Duration(span) > maxRange {
-		return history.Window{}, badRequest("range=%q must be a duration from 10s to the limit of 400d, such as 15m or 7d.", text)
+		return 0, badRequest("range=%q must be a duration from 10s to the limit of 400d, such as 15m or 7d.", text)
 	}
-	since, err := r.number("since", 0, 0, math.MaxUint32)
-	if err != nil {
+	return time.Duration(span), nil
+}
+
+// window reads the range and since parameters. With neither, a history younger than the default
+// range fills the chart, rather than a sliver at its edge.
+func (s *server) window(r *request, points int) (history.Window, error) {
+	span, badSpan := r.span()
+	since, badSince := r.number("since", 0, 0, math.MaxUint32)
+	if err := cmp.Or(badSpan, badSince); err != nil {
 		return history.Window{}, err
 	}
-	from := r.At.Add(-time.Duration(span))
+	from := r.At.Add(-span)
 	if oldest := s.History.Oldest(r.At); r.Params.Get("range") == "" && oldest.After(from) {
 		from = r.At.Add(-max(r.At.Sub(oldest), shortestFit))
 	}
@@ -76,18 +82,24 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 		if err := explainOutage(&result, err); err != nil {
 			return trends, err
 		}
-		drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty}
-		if result.Chart != nil {
-			options.Title = result.Title
-			svg, err := result.Chart.SVG(options)
-			if err != nil {
-				return trends, err
-			}
-			drawn.SVG = string(svg)
+		drawn, err := draw(spec, result, options)
+		if err != nil {
+			return trends, err
 		}
 		trends.Charts = append(trends.Charts, drawn)
 	}
 	return trends, nil
+}
+
+func draw(spec trend.Spec, result trend.Result, options chart.Options) (views.Trend, error) {
+	drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty}
+	if result.Chart == nil {
+		return drawn, nil
+	}
+	options.Title = result.Title
+	svg, err := result.Chart.SVG(options)
+	drawn.SVG = string(svg)
+	return drawn, err
 }
 
 // explainOutage puts the reason why history cannot be read in the chart's place, so that the rest
@@ -131,6 +143,9 @@ func (s *server) findSubject(ctx context.Context, r *request) (trend.Subject, er
 }
 
 func (s *server) readChart(ctx context.Context, r *request, name string, points int) (trend.Result, trend.Subject, error) {
+	if r.Params.Has("run") {
+		return s.readRunChart(ctx, r, name)
+	}
 	spec, subject, badChart := s.findChart(ctx, r, name)
 	window, badWindow := s.window(r, points)
 	if err := cmp.Or(badChart, badWindow); err != nil {
@@ -165,17 +180,24 @@ func (s *server) chartPanel(ctx context.Context, r *request) (templ.Component, e
 }
 
 func (s *server) largeChart(ctx context.Context, r *request, name string) (views.Trends, error) {
+	if r.Params.Has("run") {
+		return s.largeRunChart(ctx, r, name)
+	}
 	spec, subject, err := s.findChart(ctx, r, name)
 	if err != nil {
 		return views.Trends{}, err
 	}
+	trends, err := s.drawTrends(ctx, r, subject, []trend.Spec{spec}, r.largeSize())
+	trends.Title, trends.Path, trends.Storage = subject.Title(), "/charts/"+name, s.Storage
+	return trends, err
+}
+
+func (r *request) largeSize() chartSize {
 	size := largeChart
 	if r.Framed {
 		size.plotHeight = imageChart.plotHeight
 	}
-	trends, err := s.drawTrends(ctx, r, subject, []trend.Spec{spec}, size)
-	trends.Title, trends.Path, trends.Storage = subject.Title(), "/charts/"+name, s.Storage
-	return trends, err
+	return size
 }
 
 func (s *server) chartImage(ctx context.Context, r *request, name string) (*document, error) {
@@ -185,7 +207,10 @@ func (s *server) chartImage(ctx context.Context, r *request, name string) (*docu
 		return nil, err
 	}
 	options.Standalone, options.Title = true, result.Title
-	options.Caption = subject.Title() + " · " + r.Zone.String()
+	options.Caption = subject.Title()
+	if subject.Runs == nil {
+		options.Caption += " · " + r.Zone.String()
+	}
 	if result.Note != "" {
 		options.Caption += " · " + result.Note
 	}

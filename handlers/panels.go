@@ -30,11 +30,17 @@ func (s *server) panels() map[string]panel {
 		"engines":   s.enginesPanel,
 		"targets":   s.targetsPanel,
 		"chart":     s.chartPanel,
+
+		"runs":       s.runsPanel,
+		"run":        s.runPanel,
+		"aggregates": s.aggregatesPanel,
+		"run-charts": s.runChartsPanel,
+		"comparison": s.comparisonPanel,
 	}
 }
 
 // importViews names the screens and panels that are rendered afresh for every request.
-var importViews = []string{"traces"}
+var importViews = []string{"traces", "runs"}
 
 func (s *server) buildPanel(ctx context.Context, r *request, name string) (templ.Component, error) {
 	panels := s.panels()

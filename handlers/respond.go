@@ -143,7 +143,7 @@ func (r *request) showsImports() bool {
 	if screen == "fragments" || screen == "embed" || screen == "share" {
 		screen = rest
 	}
-	return slices.Contains(importViews, screen)
+	return slices.Contains(importViews, screen) || r.Params.Has("run")
 }
 
 // direct is for routes that write their own reply.
@@ -173,7 +173,7 @@ type renderCache struct {
 
 func (c *renderCache) get(snapshot *fleet.Snapshot, key string, render func() (*document, error)) (*document, error) {
 	c.mutex.Lock()
-	if c.snapshot != snapshot || len(c.documents) >= maxCachedDocuments || c.bytes >= maxCachedBytes {
+	if c.documents == nil || c.snapshot != snapshot || len(c.documents) >= maxCachedDocuments || c.bytes >= maxCachedBytes {
 		c.snapshot, c.documents, c.bytes = snapshot, map[string]func() (*document, error){}, 0
 	}
 	once, ok := c.documents[key]

@@ -14,6 +14,7 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/intake"
+	"servescope/collector/run/library"
 )
 
 // Config is what the routes read from.
@@ -23,6 +24,7 @@ type Config struct {
 	Archive  *archive.Archive
 	Tracing
 	Intake  intake.Intake
+	Runs    *library.Library
 	Access  Access
 	ProxyUI ProxyUI
 	// Storage says where history is kept and for how long, as a sentence.
@@ -35,6 +37,8 @@ type Config struct {
 type server struct {
 	Config
 	cache renderCache
+	// runCharts outlives Snapshots: its keys name the revisions of the runs.
+	runCharts renderCache
 }
 
 // New returns the console's routes.
@@ -75,6 +79,7 @@ func New(config Config) *echo.Echo {
 	}
 	e.POST("/imports", s.direct(s.importForm))
 	e.POST("/api/v1/imports", s.direct(s.importJSON))
+	s.routeRuns(e, get)
 	s.routeTraces(e)
 	return e
 }

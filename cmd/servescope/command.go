@@ -33,7 +33,7 @@ SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
 		},
 	}
 	settings.register(command.Flags())
-	command.AddCommand(newImportCommand(settings), newOpenCommand(settings))
+	command.AddCommand(newImportCommand(settings), newOpenCommand(settings), newRecomputeCommand(settings))
 	command.CompletionOptions.HiddenDefaultCmd = true
 	return command
 }

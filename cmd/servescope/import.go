@@ -16,12 +16,14 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/intake"
+	runlibrary "servescope/collector/run/library"
 )
 
 // library is the stores that imports go to. Several processes may have it open.
 type library struct {
 	intake.Intake
 	traces *archive.Traces
+	runs   *runlibrary.Library
 }
 
 // openLibrary is where each kind of import joins the commands and the upload route.
@@ -31,9 +33,14 @@ func openLibrary(ctx context.Context, dir string, cleanup *closers) (library, er
 		return library{}, err
 	}
 	cleanup.add(traces.Close)
+	runs, err := runlibrary.Open(ctx, filepath.Join(dir, "runs"))
+	if err != nil {
+		return library{}, err
+	}
+	cleanup.add(runs.Close)
 	return library{
-		Intake: intake.Intake{Spool: filepath.Join(dir, "incoming-uploads"), Kinds: []intake.Kind{intake.Traces(traces)}},
-		traces: traces,
+		Intake: intake.Intake{Spool: filepath.Join(dir, "incoming-uploads"), Kinds: []intake.Kind{intake.Runs(runs), intake.Traces(traces)}},
+		traces: traces, runs: runs,
 	}, nil
 }
 
@@ -44,7 +51,7 @@ func newImportCommand(s *settings) *cobra.Command {
 		Use:   "import PATH…",
 		Short: "Store files and folders, and print a summary of each",
 		Long:  "Formats are recognised by content, and the same content is stored once. It works beside a running server.",
-		Example: `  servescope import rollout_7.pt
+		Example: `  servescope import artifacts/ rollout_7.pt
   servescope import --json --server https://ops.example.com/servescope dumps/`,
 		Args: somePaths,
 		RunE: func(command *cobra.Command, paths []string) error {
@@ -117,8 +124,8 @@ func importPaths(command *cobra.Command, dir string, paths []string, stored func
 	if err != nil {
 		return err
 	}
-	return eachPath(command, paths, func(source intake.Source, done func()) error {
-		receipts, err := lib.Import(command.Context(), source)
+	return eachPath(command, paths, func(sources []intake.Source, done func()) error {
+		receipts, err := lib.Import(command.Context(), sources...)
 		done()
 		for _, receipt := range receipts {
 			err = errors.Join(err, stored(receipt))
@@ -127,25 +134,45 @@ func importPaths(command *cobra.Command, dir string, paths []string, stored func
 	})
 }
 
-// eachPath shows progress if standard error is a terminal. Calling done wipes that line.
-func eachPath(command *cobra.Command, paths []string, take func(source intake.Source, done func()) error) (failures error) {
-	const wipe, cells = "\r\x1b[K", 20
+// eachPath hands over each folder alone, and the files of one folder together, since they may be
+// parts of one run. Calling done wipes the line that shows progress.
+func eachPath(command *cobra.Command, paths []string, take func(sources []intake.Source, done func()) error) (failures error) {
+	progress, done := progressLine(command)
+	var batches [][]intake.Source
+	places := map[string]int{}
+	for _, path := range paths {
+		key := filepath.Clean(path)
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			key = filepath.Dir(path) + "/*"
+		}
+		if _, ok := places[key]; !ok {
+			places[key], batches = len(batches), append(batches, nil)
+		}
+		if batch := &batches[places[key]]; !slices.ContainsFunc(*batch, func(s intake.Source) bool { return s.Path == path }) {
+			*batch = append(*batch, intake.Source{Path: path, Progress: progress})
+		}
+	}
+	for _, batch := range batches {
+		if failures = errors.Join(failures, take(batch, done)); command.Context().Err() != nil {
+			break
+		}
+	}
+	return failures
+}
+
+// progressLine shows progress if standard error is a terminal.
+func progressLine(command *cobra.Command) (show func(path string, done float64), wipe func()) {
+	const blank, cells = "\r\x1b[K", 20
 	terminal := io.Discard
 	if file, ok := command.ErrOrStderr().(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 			terminal = file
 		}
 	}
-	progress := func(path string, done float64) {
-		fmt.Fprintf(terminal, wipe+"[%-*s] %3.0f%% %.40q", cells, strings.Repeat("=", int(done*cells)), done*100, filepath.Base(path))
+	show = func(path string, done float64) {
+		fmt.Fprintf(terminal, blank+"[%-*s] %3.0f%% %.40q", cells, strings.Repeat("=", int(done*cells)), done*100, filepath.Base(path))
 	}
-	for _, path := range paths {
-		failures = errors.Join(failures, take(intake.Source{Path: path, Progress: progress}, func() { fmt.Fprint(terminal, wipe) }))
-		if command.Context().Err() != nil {
-			break
-		}
-	}
-	return failures
+	return show, func() { fmt.Fprint(terminal, blank) }
 }
 
 // printer writes what was imported, for people or for scripts.

@@ -84,6 +84,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	background.Go(func() { fleet.Run(ctx) })
+	background.Go(func() { refreshRuns(ctx, lib, config.Log) })
 	tracing, err := startTracing(ctx, s, lib.traces, &background, config.Log)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	announce(stdout, console+s.firstPage)
 	return program.Serve(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
-		Tracing: tracing, Intake: lib.Intake,
+		Tracing: tracing, Intake: lib.Intake, Runs: lib.runs,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
 	}))

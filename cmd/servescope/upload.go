@@ -18,7 +18,7 @@ import (
 
 const maxUploadReplyBytes = 32 << 20
 
-// uploadPaths sends each path to a console in a request of its own.
+// uploadPaths sends each batch of paths to a console in a request of its own.
 func uploadPaths(command *cobra.Command, server, token string, paths []string, out printer) error {
 	if !strings.Contains(server, "://") {
 		server = "http://" + server
@@ -27,11 +27,11 @@ func uploadPaths(command *cobra.Command, server, token string, paths []string, o
 	if !ok {
 		return errors.New("--server must look like https://ops.example.com/servescope; its secret goes in --token")
 	}
-	return eachPath(command, paths, func(source intake.Source, done func()) error {
-		reply, err := upload(command.Context(), console.String(), token, source)
+	return eachPath(command, paths, func(sources []intake.Source, done func()) error {
+		reply, err := upload(command.Context(), console.String(), token, sources)
 		done()
 		if err != nil {
-			return fmt.Errorf("%s: %w", source.Path, err)
+			return fmt.Errorf("%s: %w", sources[0].Path, err)
 		}
 		for i, report := range reply.Imports {
 			var page struct{ URL string }
@@ -44,13 +44,13 @@ func uploadPaths(command *cobra.Command, server, token string, paths []string, o
 	})
 }
 
-func upload(ctx context.Context, console, token string, source intake.Source) (reply handlers.ImportReply, err error) {
+func upload(ctx context.Context, console, token string, sources []intake.Source) (reply handlers.ImportReply, err error) {
 	body, pipe := io.Pipe()
 	form := multipart.NewWriter(pipe)
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		pipe.CloseWithError(intake.Send(form, source))
+		pipe.CloseWithError(intake.Send(form, sources...))
 	}()
 	defer func() { body.Close(); <-sent }()
 

@@ -38,6 +38,9 @@ type Kind struct {
 	Formats string
 	// Import returns ErrForeign for what is not its own. Other errors begin with the Source's path.
 	Import func(context.Context, Source) ([]Receipt, error)
+	// Gather replaces Import for a Kind whose files belong together. It sees all the Sources at once,
+	// and returns the absolute paths of the files that are its own, readable or not.
+	Gather func(context.Context, []Source) (receipts []Receipt, taken []string, err error)
 }
 
 // Intake offers each Source to its Kinds, in order.
@@ -47,22 +50,43 @@ type Intake struct {
 	Spool string
 }
 
-// Import stores what a Source holds. A folder that no Kind takes whole is searched, passing over
-// foreign files. A bad file does not stop the others, so there may be both Receipts and an error.
-func (in Intake) Import(ctx context.Context, source Source) ([]Receipt, error) {
-	receipts, err := in.search(ctx, source)
-	if errors.Is(err, ErrForeign) {
-		var formats []string
-		for _, kind := range in.Kinds {
-			formats = append(formats, kind.Formats)
+// Import stores what some Sources hold. A folder is searched, passing over foreign files. A bad file
+// does not stop the others, so there may be both Receipts and an error.
+func (in Intake) Import(ctx context.Context, sources ...Source) (receipts []Receipt, failures error) {
+	var formats []string
+	taken := map[string]bool{}
+	for _, kind := range in.Kinds {
+		if formats = append(formats, kind.Formats); kind.Gather != nil {
+			found, paths, err := kind.Gather(ctx, sources)
+			receipts, failures = append(receipts, found...), errors.Join(failures, err)
+			for _, path := range paths {
+				taken[path] = true
+			}
 		}
-		err = fmt.Errorf("%s: %w (%s)", source.Path, ErrForeign, strings.Join(formats, "; "))
 	}
-	return receipts, err
+	for _, source := range sources {
+		if ctx.Err() != nil {
+			return receipts, ctx.Err()
+		}
+		found, err := in.search(ctx, source, taken)
+		if errors.Is(err, ErrForeign) {
+			err = fmt.Errorf("%s: %w (%s)", source.Path, ErrForeign, strings.Join(formats, "; "))
+		}
+		receipts, failures = append(receipts, found...), errors.Join(failures, err)
+	}
+	return receipts, failures
+}
+
+func absolute(path string) string {
+	path, _ = filepath.Abs(path) // without a working folder, no relative path can be read either
+	return path
 }
 
 func (in Intake) offer(ctx context.Context, source Source) ([]Receipt, error) {
 	for _, kind := range in.Kinds {
+		if kind.Import == nil {
+			continue
+		}
 		if receipts, err := kind.Import(ctx, source); !errors.Is(err, ErrForeign) {
 			return receipts, err
 		}
@@ -70,22 +94,28 @@ func (in Intake) offer(ctx context.Context, source Source) ([]Receipt, error) {
 	return nil, ErrForeign
 }
 
-func (in Intake) search(ctx context.Context, source Source) ([]Receipt, error) {
+// search returns ErrForeign if nothing in the Source is any Kind's.
+func (in Intake) search(ctx context.Context, source Source, taken map[string]bool) ([]Receipt, error) {
+	if taken[absolute(source.Path)] {
+		return nil, nil
+	}
 	receipts, err := in.offer(ctx, source)
 	if info, missing := os.Stat(source.Path); !errors.Is(err, ErrForeign) || missing != nil || !info.IsDir() {
 		return receipts, err
 	}
+	var recognised bool
 	receipts, err = eachEntry(ctx, source, func(ctx context.Context, entry Source) ([]Receipt, error) {
-		if !worthSearching(entry.Path) {
+		if !taken[absolute(entry.Path)] && !worthSearching(entry.Path) {
 			return nil, nil
 		}
-		found, err := in.search(ctx, entry)
+		found, err := in.search(ctx, entry, taken)
 		if errors.Is(err, ErrForeign) {
 			return nil, nil
 		}
+		recognised = true
 		return found, err
 	})
-	if len(receipts) == 0 && err == nil {
+	if !recognised && err == nil {
 		return nil, ErrForeign
 	}
 	return receipts, err

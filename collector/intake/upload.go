@@ -33,12 +33,16 @@ func (in Intake) Upload(ctx context.Context, form *multipart.Reader) ([]Receipt,
 	defer os.RemoveAll(dir)
 
 	var receipts []Receipt
-	source := Source{Path: dir, Uploaded: true}
+	var entries []os.DirEntry
 	if err = receive(form, dir); err == nil {
-		receipts, err = in.offer(ctx, source)
+		entries, err = os.ReadDir(dir)
 	}
-	if errors.Is(err, ErrForeign) {
-		receipts, err = eachEntry(ctx, source, in.Import)
+	if err == nil {
+		sources := make([]Source, len(entries))
+		for i, entry := range entries {
+			sources[i] = Source{Path: filepath.Join(dir, entry.Name()), Uploaded: true}
+		}
+		receipts, err = in.Import(ctx, sources...)
 	}
 	if err != nil { // the sender knows the files by their own names
 		err = errors.New(strings.NewReplacer(dir+string(filepath.Separator), "", dir, "the upload").Replace(err.Error()))
@@ -100,14 +104,12 @@ func save(content io.Reader, dir, name string) error {
 
 var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB", maxFileBytes>>30)
 
-// Send writes a file, or the files of a folder, as the form that Upload reads, and closes it.
-func Send(form *multipart.Writer, source Source) error {
-	absolute, err := filepath.Abs(source.Path)
-	if err != nil {
-		return err
-	}
-	if err := send(form, source, filepath.Base(absolute)); err != nil {
-		return err
+// Send writes files, and the files of folders, as the form that Upload reads, and closes it.
+func Send(form *multipart.Writer, sources ...Source) error {
+	for _, source := range sources {
+		if err := send(form, source, filepath.Base(absolute(source.Path))); err != nil {
+			return err
+		}
 	}
 	return form.Close()
 }

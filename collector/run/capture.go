@@ -33,7 +33,7 @@ type capture struct {
 // Capture copies a range of one live group's history. History keeps the group's totals, so the
 // Data has them as a single Endpoint, and no requests.
 func Capture(ctx context.Context, store History, group *fleet.EngineGroup, from, to time.Time) (*Data, error) {
-	if group == nil || !to.After(from) {
+	if !to.After(from) {
 		return nil, ErrNoHistory
 	}
 	w := history.NewWindow(from, to, captureTicks)

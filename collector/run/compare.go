@@ -2,7 +2,10 @@ package run
 
 import (
 	"cmp"
+	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"servescope/collector/fleet"
 )
@@ -19,11 +22,12 @@ const (
 
 // Row is one figure across runs.
 type Row struct {
-	Title, Unit string
-	Better      Direction
-	Values      []fleet.Reading
+	Title  string          `json:"title"`
+	Unit   string          `json:"unit"`
+	Better Direction       `json:"better"`
+	Values []fleet.Reading `json:"values"`
 	// Changes are relative to the first run: 0.1 is 10 % more. The first has none.
-	Changes []fleet.Reading
+	Changes []fleet.Reading `json:"changes"`
 }
 
 // The client's and the server's latencies have rows of their own, as they time different things.
@@ -62,13 +66,13 @@ func gpuHitPercent(s Summary, combined bool) fleet.Reading {
 	return s.Server.GPUHitRate.Times(100)
 }
 
-// Compare returns a Row for each figure that any of the summaries has.
-func Compare(summaries []Summary) []Row {
+// Compare returns a Row for each figure that any of the runs has.
+func Compare(runs []Info) []Row {
 	var rows []Row
 	for _, f := range figures {
-		row := Row{Title: f.title, Unit: f.unit, Better: f.better, Changes: make([]fleet.Reading, len(summaries))}
-		for i, s := range summaries {
-			row.Values = append(row.Values, f.read(s))
+		row := Row{Title: f.title, Unit: f.unit, Better: f.better, Changes: make([]fleet.Reading, len(runs))}
+		for i, in := range runs {
+			row.Values = append(row.Values, f.read(in.Summary))
 			if ratio, ok := row.Values[i].Over(row.Values[0]).Get(); ok && i > 0 {
 				row.Changes[i] = fleet.Known(ratio - 1)
 			}
@@ -80,16 +84,71 @@ func Compare(summaries []Summary) []Row {
 	return rows
 }
 
-// Siblings returns the runs of one run's sweep, itself included, by rising load. Their summaries'
-// OutputRate against Interactivity is the sweep's curve.
-func Siblings(of Info, all []Info) []Info {
-	siblings := slices.DeleteFunc(slices.Clone(all), func(in Info) bool {
-		return in.ID != of.ID && (of.Sweep == "" || in.Sweep != of.Sweep)
-	})
-	load := func(in Info) float64 {
-		v, _ := in.Benchmark.Concurrency.Or(in.Benchmark.RequestRate).Get()
-		return v
+// Sweep is runs that were imported from one folder, by rising load. It is never empty.
+type Sweep []Info
+
+// Title is the folder's name, or that of a run which is alone.
+func (s Sweep) Title() string {
+	if len(s) == 1 {
+		return s[0].Name
 	}
-	slices.SortFunc(siblings, func(a, b Info) int { return cmp.Or(cmp.Compare(load(a), load(b)), fleet.CompareRanks(a.Name, b.Name)) })
-	return siblings
+	// An upload's Sweep ends in its time, below the folder that was sent.
+	if folder, upload := path.Split(s[0].Sweep); !path.IsAbs(folder) {
+		return cmp.Or(path.Clean("/" + folder)[1:], upload)
+	}
+	return path.Base(s[0].Sweep)
+}
+
+// Sweeps groups runs, in the order of each group's first.
+func Sweeps(all []Info) []Sweep {
+	sweeps := groupRuns(all, func(in Info) string { return cmp.Or(in.Sweep, in.ID) })
+	for _, sweep := range sweeps {
+		slices.SortFunc(sweep, func(a, b Info) int { return cmp.Or(cmp.Compare(a.load(), b.load()), fleet.CompareRanks(a.Name, b.Name)) })
+	}
+	return sweeps
+}
+
+// Configurations splits a Sweep by model. If a load comes twice it also splits by what the names
+// say besides the load, as tp4_c8 and tp8_c8 do.
+func (s Sweep) Configurations() (all []Sweep) {
+	for _, runs := range groupRuns(s, func(in Info) string { return in.Benchmark.Model }) {
+		loads := groupRuns(runs, func(in Info) string { return fmt.Sprint(in.load()) })
+		if len(loads) == len(runs) || len(loads) == 1 && runs[0].load() == 0 {
+			all = append(all, runs)
+			continue
+		}
+		all = append(all, groupRuns(runs, func(in Info) string {
+			load := fmt.Sprint(in.load())
+			if i := strings.LastIndex(in.Name, load); i >= 0 {
+				return in.Name[:i] + in.Name[i+len(load):]
+			}
+			return path.Dir(in.Name)
+		})...)
+	}
+	return all
+}
+
+// load is 0 if the files do not state it.
+func (in Info) load() float64 {
+	v, _ := in.Benchmark.Concurrency.Or(in.Benchmark.RequestRate).Get()
+	return v
+}
+
+func groupRuns(all []Info, key func(Info) string) (groups []Sweep) {
+	places := map[string]int{}
+	for _, in := range all {
+		place, ok := places[key(in)]
+		if !ok {
+			place, groups = len(groups), append(groups, nil)
+			places[key(in)] = place
+		}
+		groups[place] = append(groups[place], in)
+	}
+	return groups
+}
+
+// Siblings returns the Sweep of one run.
+func Siblings(of Info, all []Info) Sweep {
+	others := slices.DeleteFunc(slices.Clone(all), func(in Info) bool { return in.ID == of.ID })
+	return Sweeps(slices.Insert(others, 0, of))[0]
 }

@@ -26,6 +26,8 @@
 package run
 
 import (
+	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -64,15 +66,19 @@ type Info struct {
 	Summary  Summary  `json:"summary"`
 	Warnings []string `json:"warnings"`
 
-	// Derived names the stored Data, which was made under Version.
-	Derived string `json:"derived"`
-	Version int    `json:"version"`
-	// Revision grows with every change. Key cached charts by it.
+	// Derived names the stored Data, which was made under Version when it was Computed.
+	Derived  string    `json:"derived"`
+	Computed time.Time `json:"computed"`
+	Version  int       `json:"version"`
+	// Revision grows with every change, and so tells when a cached chart is out of date.
 	Revision int `json:"revision"`
 	// RebuildError says why the last rebuild, under TriedVersion, failed and left the old result.
 	RebuildError string `json:"rebuild_error"`
 	TriedVersion int    `json:"tried_version"`
 }
+
+// IsSavedHistory reports whether the run is a range of live history.
+func (in Info) IsSavedHistory() bool { return len(in.Originals) == 0 }
 
 // Original is a file as it was imported.
 type Original struct {
@@ -91,6 +97,18 @@ type Benchmark struct {
 	Model       string        `json:"model"`
 	Concurrency fleet.Reading `json:"concurrency"`
 	RequestRate fleet.Reading `json:"request_rate"`
+}
+
+// Load words the load, such as "concurrency 8", or is empty.
+func (b Benchmark) Load() string {
+	var parts []string
+	if n, ok := b.Concurrency.Get(); ok {
+		parts = append(parts, fmt.Sprintf("concurrency %.0f", n))
+	}
+	if rate, ok := b.RequestRate.Get(); ok {
+		parts = append(parts, fmt.Sprintf("%g requests/s", rate))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Settings are what the files do not say. The zero value leaves everything as it was inferred.
@@ -124,7 +142,7 @@ type Run struct {
 func New(info Info, data *Data) *Run {
 	r := &Run{Info: info, Data: data}
 	for phase := range phaseCount {
-		r.views[phase] = sync.OnceValue(func() *View { return newView(data, phase, info.Settings) })
+		r.views[phase] = sync.OnceValue(func() *View { return newView(data, phase, info) })
 	}
 	return r
 }

@@ -19,7 +19,7 @@ const (
 // Smoothing is the span behind each point of Rate, Ratio, Mean and Quantiles.
 func (v *View) Smoothing() time.Duration { return smoothingTicks * v.server.Step }
 
-// points evaluates each tick within a window, whose Step it ignores.
+// points evaluates each tick within a window.
 func (v *View) points(w history.Window, value func(tick int) fleet.Reading) []fleet.Point {
 	var points []fleet.Point
 	for tick := range v.server.Ticks {
@@ -193,6 +193,21 @@ func (v *View) RunningThroughput(scope fleet.Scope) []fleet.Point {
 		return input.At(tick).Plus(output.At(tick)).Times(1 / v.server.Step.Seconds())
 	}))
 	return slices.DeleteFunc(points, func(p fleet.Point) bool { return p.At.Sub(v.server.Start) < runningMeanFrom })
+}
+
+// Smooth replaces each of a gauge's ticks with the mean of those around it. Gaps stay.
+func Smooth(points []fleet.Point) []fleet.Point {
+	means := slices.Clone(points)
+	for i, point := range points {
+		var around fleet.Tally
+		for _, near := range points[max(0, i-smoothingTicks/2):min(len(points), i+smoothingTicks/2)] {
+			around.Add(near.Value)
+		}
+		if point.Value.IsKnown() {
+			means[i].Value = around.Mean()
+		}
+	}
+	return means
 }
 
 // runningMean returns the mean of the points so far. Gaps stay.

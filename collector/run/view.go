@@ -25,12 +25,15 @@ type View struct {
 	Groups []*fleet.EngineGroup
 
 	server   *Server
+	saved    bool
 	reported ClientSummary
 	tracks   map[fleet.Scope]func() *Track
 }
 
-func newView(data *Data, phase Phase, settings Settings) *View {
+func newView(data *Data, phase Phase, info Info) *View {
+	settings := info.Settings
 	v := &View{
+		saved:    info.IsSavedHistory(),
 		Requests: data.Requests[phase], server: &data.Servers[phase], reported: data.Reported[phase],
 		tracks: map[fleet.Scope]func() *Track{},
 	}
@@ -133,6 +136,8 @@ func (v *View) NoServerSeries() string {
 // NoRequests says why the request charts are empty, or nothing.
 func (v *View) NoRequests() string {
 	switch {
+	case v.saved:
+		return "Live history has the engines' metrics, and no per-request records."
 	case len(v.Requests) == 0:
 		return "There are no per-request records here. Import the profile_export.jsonl that AIPerf writes with --export-level records."
 	case len(v.Requests.succeeded()) == 0:
@@ -141,9 +146,9 @@ func (v *View) NoRequests() string {
 	return ""
 }
 
-// Window covers the whole phase at the step of its time slices. The charts thin it themselves.
+// Window covers the whole phase. It has no Step, since every tick is read and the charts thin them.
 func (v *View) Window() history.Window {
-	return history.Window{From: v.From, To: v.To, Step: v.server.Step}
+	return history.Window{From: v.From, To: v.To}
 }
 
 // Elapsed moves points, in place, so that the phase starts at origin, and returns them.

@@ -187,7 +187,7 @@ func explainSignal(signals ...fleet.Signal) func(Subject) (string, []string) {
 					note = partial(coverage.Reporting, coverage.Of)
 				}
 				if !signal.IsGauge() {
-					empty = []string{"No traffic in this range yet."}
+					empty = []string{noTraffic}
 				}
 				return note, empty
 			}

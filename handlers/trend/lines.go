@@ -17,7 +17,7 @@ func isBlank(line chart.Line) bool {
 // reader is one read of one chart.
 type reader struct {
 	ctx     context.Context
-	store   *history.Store
+	store   Source
 	subject Subject
 	window  history.Window
 }

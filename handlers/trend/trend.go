@@ -18,10 +18,25 @@ type Subject struct {
 	Scope fleet.Scope
 	// Instance is set if Scope is one Instance's.
 	Instance *fleet.Instance
+	// Runs are set if the chart is of stored runs. The Snapshot then has only the first one's engines.
+	Runs []Recording
+}
+
+// Source is where series are read: live history, or one phase of a run.
+type Source interface {
+	Read(context.Context, history.Query) ([]fleet.Series, error)
+	Rate(context.Context, fleet.Scope, history.Window, fleet.Signal) ([]fleet.Point, error)
+	Ratio(context.Context, fleet.Scope, history.Window, fleet.Ratio) ([]fleet.Point, error)
+	Mean(context.Context, fleet.Scope, history.Window, fleet.Signal) ([]fleet.Point, error)
+	Quantiles(context.Context, fleet.Scope, history.Window, fleet.Signal, ...float64) ([][]fleet.Point, error)
+	Histogram(context.Context, fleet.Scope, history.Window, fleet.Signal) (fleet.Histogram, error)
 }
 
 // Title names the Subject for people.
 func (s Subject) Title() string {
+	if s.Runs != nil {
+		return s.runsTitle()
+	}
 	switch s.Scope.Kind {
 	case fleet.FleetScope:
 		return "whole fleet"
@@ -39,6 +54,8 @@ type Spec struct {
 	title string
 	axis  chart.Axis
 	lines []lineReader
+	// aligned replaces lines where a blank one must keep its place, so that the others keep their colours.
+	aligned lineReader
 	// stacked piles the lines up as areas. draw replaces them with another kind of chart, or nil.
 	stacked bool
 	draw    func(reader) (chart.Chart, error)
@@ -61,6 +78,11 @@ type Result struct {
 	Empty []string
 }
 
+const (
+	noSamples = "No samples in this range yet."
+	noTraffic = "No traffic in this range yet."
+)
+
 var catalogue = slices.Concat(hostCharts, engineCharts)
 
 // Named returns the chart with this name.
@@ -82,9 +104,12 @@ func Names() []string {
 }
 
 // Read reads the chart from history.
-func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject, window history.Window) (Result, error) {
+func (spec Spec) Read(ctx context.Context, store Source, subject Subject, window history.Window) (Result, error) {
 	r := reader{ctx, store, subject, window}
 	lines, err := r.lines(spec.lines...)
+	if spec.aligned != nil {
+		lines, err = spec.aligned(r)
+	}
 	result := Result{Title: spec.title, Unit: spec.axis.Unit, Lines: lines}
 	if spec.retitle != nil {
 		result.Title = cmp.Or(spec.retitle(subject), spec.title)
@@ -92,11 +117,11 @@ func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject
 	switch {
 	case spec.draw != nil:
 		result.Chart, err = spec.draw(r)
-	case len(lines) == 0:
+	case !slices.ContainsFunc(lines, func(l chart.Line) bool { return !isBlank(l) }):
 	case spec.stacked:
-		result.Chart = chart.Stack{From: window.From, To: window.To, Axis: spec.axis, Layers: lines}
+		result.Chart = chart.Stack{From: window.From, To: window.To, Axis: spec.axis, Layers: lines, Elapsed: subject.Runs != nil}
 	default:
-		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines})
+		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines, Elapsed: subject.Runs != nil})
 	}
 
 	switch note, empty := spec.explain(subject); {
@@ -105,7 +130,7 @@ func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject
 	case len(empty) > 0:
 		result.Empty = empty
 	default:
-		result.Empty = []string{"No samples in this range yet."}
+		result.Empty = []string{noSamples}
 	}
 	return result, err
 }

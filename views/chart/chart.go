@@ -1,4 +1,4 @@
-// Package chart draws line charts, stacked areas and distributions as SVG, with go-chart.
+// Package chart draws line charts, stacked areas, distributions and curves as SVG, with go-chart.
 //
 // An inline chart has no styles and no ids, so a page with a strict content security policy can
 // hold any number of them. That page loads [Stylesheet] and, for the hover readout, [Script].

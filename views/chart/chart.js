@@ -42,6 +42,11 @@
     return `${text.slice(0, 10)} ${text.slice(11, 19)} ${zone.name}`;
   }
 
+  function elapsed(time) {
+    const seconds = Math.max(0, Math.round((time - data.from) / 1000));
+    return `${Math.floor(seconds / 3600)}:${new Date(seconds * 1000).toISOString().slice(14, 19)} from the start`;
+  }
+
   function quantity(value, unit = "") {
     if (value == null) return "no data";
     const digits = Math.abs(value) < 1e15 && Math.abs(value) >= 1000 ? value.toLocaleString("en-US") : value;
@@ -56,7 +61,7 @@
     const rows = data.series.map((s) => ({ ...s, value: nearest(s, time, 2 * pixel)?.value }));
     if (rows.length > MAX_ROWS) rows.sort((a, b) => (b.value ?? -Number.MAX_VALUE) - (a.value ?? -Number.MAX_VALUE));
     const at = Math.max(0, (time - data.from) / data.span);
-    return { left: at, right: at, heading: wallClock(time), rows };
+    return { left: at, right: at, heading: data.zones ? wallClock(time) : elapsed(time), rows };
   }
 
   function readBin(position, width) {

@@ -10,9 +10,13 @@ import (
 	"time"
 )
 
-// writeSeries writes a row for each instant, in UTC. A series without a value then has an empty cell.
-func writeSeries(w io.Writer, within window, unit string, lines []Line) error {
-	header := []string{"time"}
+// writeSeries writes a row for each instant, in UTC or as elapsed seconds. A series without a value
+// then has an empty cell.
+func writeSeries(w io.Writer, within window, elapsed bool, unit string, lines []Line) error {
+	header, stamp := []string{"time"}, func(at int64) string { return time.UnixMilli(at).UTC().Format(time.RFC3339Nano) }
+	if elapsed {
+		header, stamp = []string{"elapsed (s)"}, func(at int64) string { return cell(float64(at-within.from) / second) }
+	}
 	var columns [][]sample
 	for _, line := range lines {
 		name := cmp.Or(oneLine(line.Label), "value")
@@ -26,7 +30,7 @@ func writeSeries(w io.Writer, within window, unit string, lines []Line) error {
 	rows := [][]string{header}
 	for _, at := range instants(columns...) {
 		row := make([]string, len(header))
-		row[0] = time.UnixMilli(at).UTC().Format(time.RFC3339Nano)
+		row[0] = stamp(at)
 		for i := range columns {
 			for ; len(columns[i]) > 0 && columns[i][0].at == at; columns[i] = columns[i][1:] {
 				row[i+1] = cell(columns[i][0].value)

@@ -40,10 +40,7 @@ func (c Distribution) SVG(o Options) ([]byte, error) {
 	chips := s.placeChips(p, c.Chips, x, c.Unit)
 	s.valueAxis(p, "count", ticks)
 	s.bottomAxis(p, x.ticks(p.Width()))
-	if c.Unit != "" {
-		s.pen.text("chart-middle", ellipsise(c.Unit, p.Width()), p.pixelX(0.5), s.y+ascent-2)
-		s.y += lineHeight - 2
-	}
+	s.bottomUnit(p, c.Unit)
 	var r readout
 	for _, b := range bins {
 		left, right := x.position(b.Low), x.position(b.High)

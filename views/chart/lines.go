@@ -18,6 +18,7 @@ const (
 	Thin          // one of many
 	Bold          // their summary, drawn on top
 	Dashed        // a limit or a reference
+	Faint         // a jagged line that must not hide the others
 )
 
 func (w Weight) class() string {
@@ -28,6 +29,8 @@ func (w Weight) class() string {
 		return "chart-bold"
 	case Dashed:
 		return "chart-dashed"
+	case Faint:
+		return "chart-faint"
 	default:
 		return "chart-normal"
 	}
@@ -47,11 +50,13 @@ type Lines struct {
 	From, To time.Time
 	Axis     Axis
 	Lines    []Line
+	// Elapsed counts time from From, in place of the wall clock.
+	Elapsed bool
 }
 
 // SVG draws the chart. Among several lines, the first Bold one is neutral in colour.
 func (c Lines) SVG(o Options) ([]byte, error) {
-	t := timeline{window: newWindow(c.From, c.To, c.Lines), axis: c.Axis}
+	t := timeline{window: newWindow(c.From, c.To, c.Lines), axis: c.Axis, elapsed: c.Elapsed}
 	neutral := slices.IndexFunc(c.Lines, func(l Line) bool { return l.Weight == Bold })
 	coloured := 0
 	for i, line := range c.Lines {
@@ -84,5 +89,5 @@ func band(high, low []sample) (top, bottom []sample) {
 
 // CSV writes every point of the chart, with one column for each line and each edge of a band.
 func (c Lines) CSV(w io.Writer) error {
-	return writeSeries(w, newWindow(c.From, c.To, c.Lines), c.Axis.Unit, c.Lines)
+	return writeSeries(w, newWindow(c.From, c.To, c.Lines), c.Elapsed, c.Axis.Unit, c.Lines)
 }

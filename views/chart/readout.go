@@ -10,7 +10,7 @@ import (
 type readout struct {
 	Unit string `json:"unit"`
 
-	// A chart over time. From, Span and Grain are in ms.
+	// A chart over time. From, Span and Grain are in ms. Without Zones, time counts from From.
 	From   int64           `json:"from"`
 	Span   int64           `json:"span,omitzero"`
 	Grain  int64           `json:"grain,omitzero"`
@@ -48,8 +48,10 @@ func (t timeline) readout(zone *time.Location, columns int) readout {
 	if r.Span >= 5*minute { // finer times would only record the jitter of polling
 		r.Grain = second
 	}
-	for _, p := range t.periods(zone) {
-		r.Zones = append(r.Zones, readoutZone{p.from, p.offset, p.name})
+	if !t.elapsed {
+		for _, p := range t.periods(zone) {
+			r.Zones = append(r.Zones, readoutZone{p.from, p.offset, p.name})
+		}
 	}
 	for _, tr := range t.traces {
 		samples := thin(tr.values, t.window, columns)

@@ -81,6 +81,14 @@ func (s *sheet) bottomAxis(p *plot, ticks []tick) {
 	s.y += tickRow
 }
 
+// bottomUnit names the unit of the bottom axis, below its ticks.
+func (s *sheet) bottomUnit(p *plot, unit string) {
+	if unit != "" {
+		s.pen.text("chart-middle", ellipsise(unit, p.Width()), p.pixelX(0.5), s.y+ascent-2)
+		s.y += lineHeight - 2
+	}
+}
+
 // sayEmpty words a plot that has nothing in it.
 func (s *sheet) sayEmpty(p *plot) {
 	s.pen.text("chart-middle chart-empty", "No data", p.pixelX(0.5), p.pixelY(0.5)+capHeight/2)

@@ -13,11 +13,13 @@ type Stack struct {
 	From, To time.Time
 	Axis     Axis
 	Layers   []Line
+	// Elapsed is as for Lines.
+	Elapsed bool
 }
 
 // SVG draws the chart.
 func (c Stack) SVG(o Options) ([]byte, error) {
-	t := timeline{window: newWindow(c.From, c.To, c.Layers), axis: c.Axis}
+	t := timeline{window: newWindow(c.From, c.To, c.Layers), axis: c.Axis, elapsed: c.Elapsed}
 	layers := make([][]sample, len(c.Layers))
 	for i, layer := range c.Layers {
 		layers[i] = t.samples(layer.Points)
@@ -45,5 +47,5 @@ func (c Stack) SVG(o Options) ([]byte, error) {
 
 // CSV writes each layer's own values, not their running sum.
 func (c Stack) CSV(w io.Writer) error {
-	return writeSeries(w, newWindow(c.From, c.To, c.Layers), c.Axis.Unit, c.Layers)
+	return writeSeries(w, newWindow(c.From, c.To, c.Layers), c.Elapsed, c.Axis.Unit, c.Layers)
 }

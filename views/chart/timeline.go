@@ -19,8 +19,9 @@ type trace struct {
 // timeline is what Lines and Stack have in common: traces between a time axis and a value axis.
 type timeline struct {
 	window
-	axis   Axis
-	traces []trace
+	axis    Axis
+	traces  []trace
+	elapsed bool
 }
 
 func (t timeline) svg(o Options) ([]byte, error) {
@@ -28,12 +29,16 @@ func (t timeline) svg(o Options) ([]byte, error) {
 	low, high, found := t.bounds()
 	scale, ticks := t.axis.scale(low, high, s.PlotHeight)
 	p := s.newPlot(ticks)
-	if s.Standalone { // a saved image outlives "today" and may travel to another zone
+	if s.Standalone && !t.elapsed { // a saved image outlives "today" and may travel to another zone
 		date := time.UnixMilli(t.to).In(s.Zone).Format("2006-01-02 MST")
 		s.pen.text("chart-end", ellipsise(date, p.Width()/2), p.Right, s.y+ascent)
 	}
 	s.valueAxis(p, t.axis.Unit, ticks)
-	s.bottomAxis(p, t.ticks(s.Zone, p.Width()))
+	if t.elapsed {
+		s.bottomAxis(p, t.elapsedTicks(p.Width()))
+	} else {
+		s.bottomAxis(p, t.ticks(s.Zone, p.Width()))
+	}
 	if !found {
 		s.sayEmpty(p)
 	}

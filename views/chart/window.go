@@ -2,6 +2,7 @@ package chart
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -93,14 +94,37 @@ var clockSteps = []int64{
 	hour, 2 * hour, 3 * hour, 6 * hour, 12 * hour,
 }
 
-// ticks returns round times on the zone's wall clock, spaced for a plot of this width.
-func (w window) ticks(zone *time.Location, width int) []tick {
+// tickStep returns a round length of time that spaces the ticks of a plot of this width.
+func (w window) tickStep(width int) int64 {
 	spacing := clamp(width/12, 54, 100)
 	least := (w.to - w.from) * int64(spacing) / int64(max(width, 2*spacing))
-	step := (least/day + 1) * day
 	if i, _ := slices.BinarySearch(clockSteps, least); i < len(clockSteps) {
-		step = clockSteps[i]
+		return clockSteps[i]
 	}
+	return (least/day + 1) * day
+}
+
+// elapsedTicks returns round times since the window's start, all in one unit.
+func (w window) elapsedTicks(width int) []tick {
+	step, length, unit := w.tickStep(width), int64(second), "s"
+	switch {
+	case step >= day:
+		length, unit = day, "d"
+	case step >= hour:
+		length, unit = hour, "h"
+	case step >= minute:
+		length, unit = minute, "min"
+	}
+	var ticks []tick
+	for at := int64(0); at <= w.to-w.from; at += step {
+		ticks = append(ticks, tick{w.position(w.from + at), fmt.Sprint(at/length, " ", unit)})
+	}
+	return ticks
+}
+
+// ticks returns round times on the zone's wall clock.
+func (w window) ticks(zone *time.Location, width int) []tick {
+	step := w.tickStep(width)
 	var ticks []tick
 	for _, p := range w.periods(zone) {
 		untilRound := (step - (p.from+p.offset)%step) % step

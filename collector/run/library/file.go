@@ -34,38 +34,32 @@ type File struct {
 	Open func() (multipart.File, error)
 }
 
-// Find lists the files at some paths, and in any folders below them that are not hidden.
-func Find(paths ...string) ([]File, error) {
-	var files []File
-	seen := map[string]bool{}
-	for _, root := range paths {
-		root, err := filepath.Abs(root)
-		if err != nil {
-			return nil, err
-		}
-		if info, err := os.Stat(root); err == nil && info.IsDir() {
-			root += string(filepath.Separator) // so that a link to a folder is entered
-		}
-		err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			hidden := err == nil && path != root && strings.HasPrefix(entry.Name(), ".")
-			if hidden && entry.IsDir() {
-				return fs.SkipDir
-			} else if err != nil || hidden || entry.IsDir() || seen[path] {
-				return err
-			}
-			file, err := onDisk(path)
-			if err == nil {
-				files, seen[path] = append(files, file), true
-			} else if path == root {
-				return &fs.PathError{Op: "import", Path: path, Err: err}
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
+// Find lists a file, or those in a folder and in any below it that are not hidden. It passes over
+// what it cannot read there.
+func Find(root string) ([]File, error) {
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
 	}
-	return files, nil
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		file, err := onDisk(root)
+		if err != nil {
+			return nil, &fs.PathError{Op: "import", Path: root, Err: err}
+		}
+		return []File{file}, nil
+	}
+	var files []File
+	root += string(filepath.Separator) // so that a link to a folder is entered
+	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
+		hidden := path != root && strings.HasPrefix(filepath.Base(path), ".")
+		if file, err := onDisk(path); err == nil && !hidden {
+			files = append(files, file)
+		} else if hidden && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return files, err
 }
 
 // ErrNotFile means that a path leads to a pipe or a device, which cannot be read twice.

@@ -105,7 +105,7 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aip
 		case !slices.Equal(info.Originals, old.Originals):
 			return fmt.Errorf("%s: %w", job.Files[0].Path, errChanged)
 		case info.ID == "":
-			info.Name, info.Sweep, info.Imported = job.Name, job.sweep, time.Now()
+			info.Name, info.Sweep, info.Imported = job.nameFor(data.Benchmark), job.sweep, time.Now()
 		}
 		info.Originals = slices.Concat(originals, earlier)
 		return nil

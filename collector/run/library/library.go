@@ -59,13 +59,19 @@ func (l *Library) Close() error { return l.runs.Close() }
 // List returns the runs, the latest first, as they are stored: it rebuilds none.
 func (l *Library) List(ctx context.Context) ([]run.Info, error) { return l.runs.List(ctx) }
 
-// Get returns a run, rebuilt first if it is stale. If that fails it returns the old result, with
-// its RebuildError.
-func (l *Library) Get(ctx context.Context, id string) (*run.Run, error) {
+// Info describes a run, rebuilt first if it is stale. If that fails it describes the old result,
+// with its RebuildError.
+func (l *Library) Info(ctx context.Context, id string) (run.Info, error) {
 	info, err := l.runs.Info(ctx, id)
 	if err == nil && isStale(info) {
-		info, err = l.refresh(ctx, id)
+		return l.refresh(ctx, id)
 	}
+	return info, err
+}
+
+// Get is Info with the run's Data.
+func (l *Library) Get(ctx context.Context, id string) (*run.Run, error) {
+	info, err := l.Info(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -180,15 +186,16 @@ func store(ctx context.Context, d *archive.Draft, id string, data *run.Data, cha
 			return err
 		}
 		info.Derived, info.Version, info.TriedVersion, info.RebuildError = derived, run.Version, run.Version, ""
+		info.Computed = time.Now()
 		summarise(info, data)
 		return nil
 	})
 }
 
 // SaveHistory keeps a range of one live group's history as a run, which outlives the retention.
-// An empty name becomes the range's start. The error may be run.ErrNoHistory.
+// An empty name becomes the group's and the range's start. The error may be run.ErrNoHistory.
 func (l *Library) SaveHistory(ctx context.Context, name string, history run.History, group *fleet.EngineGroup, from, to time.Time) (run.Info, error) {
-	name, err := tidyName(cmp.Or(strings.TrimSpace(name), "Live from "+from.Format("2006-01-02 15:04 MST")))
+	name, err := tidyName(cmp.Or(strings.TrimSpace(name), fmt.Sprintf("Live %.100s from %s", group.Scope.Name, from.Format("2006-01-02 15:04 MST"))))
 	if err != nil {
 		return run.Info{}, err
 	}

@@ -69,7 +69,7 @@ func TestASweepIsOrderedAndCompared(t *testing.T) {
 	if len(siblings) != 2 || siblings[0].Name != "c2" {
 		t.Fatalf("siblings = %v", siblings)
 	}
-	rows := run.Compare([]run.Summary{siblings[0].Summary, siblings[1].Summary})
+	rows := run.Compare(siblings)
 	output := rows[slices.IndexFunc(rows, func(r run.Row) bool { return r.Title == "Output throughput" })]
 	equal(t, "first", output.Values[0], 200)
 	equal(t, "change", output.Changes[1], 7)

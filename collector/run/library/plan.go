@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"servescope/collector/run"
 	"servescope/collector/run/aiperf"
 )
 
@@ -83,6 +84,14 @@ func name(jobs []Job) {
 		relative, _ := filepath.Rel(shared, places[i])
 		jobs[i].Name, jobs[i].sweep = cmp.Or(strings.TrimSuffix(relative, "."), filepath.Base(jobs[i].Files[0].Path)), sweep
 	}
+}
+
+// nameFor prefers what the benchmark says of itself to the usual name of a loose file.
+func (j Job) nameFor(b run.Benchmark) string {
+	if j.Name != filepath.Base(j.Files[0].Path) || aiperf.Tag(j.Name) != "" || b.Model == "" {
+		return j.Name
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.150s, %s", b.Model, b.Load()), ", ")
 }
 
 // place is the run's folder, or its files' name there if the folder has several runs.

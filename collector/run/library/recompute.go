@@ -70,7 +70,7 @@ func (l *Library) Recompute(ctx context.Context, id string, progress func(done f
 }
 
 func (l *Library) derive(ctx context.Context, info run.Info, progress func(float64)) (*run.Data, error) {
-	if len(info.Originals) == 0 { // saved history is its own original
+	if info.IsSavedHistory() { // it is its own original
 		return l.readData(info.Derived)
 	}
 	var files aiperf.Files

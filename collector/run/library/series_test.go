@@ -1,7 +1,6 @@
 package library
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,18 +17,6 @@ import (
 	"servescope/collector/history"
 	"servescope/collector/run"
 )
-
-// charted is what the live charts read.
-type charted interface {
-	run.History
-	Rate(context.Context, fleet.Scope, history.Window, fleet.Signal) ([]fleet.Point, error)
-	Ratio(context.Context, fleet.Scope, history.Window, fleet.Ratio) ([]fleet.Point, error)
-	Mean(context.Context, fleet.Scope, history.Window, fleet.Signal) ([]fleet.Point, error)
-	Quantiles(context.Context, fleet.Scope, history.Window, fleet.Signal, ...float64) ([][]fleet.Point, error)
-	Histogram(context.Context, fleet.Scope, history.Window, fleet.Signal) (fleet.Histogram, error)
-}
-
-var _, _ charted = (*history.Store)(nil), (*run.View)(nil)
 
 var all = fleet.WholeFleet
 

@@ -1,0 +1,81 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"servescope/collector/fleet"
+	"servescope/collector/run/library"
+)
+
+// Runs is the Kind of AIPerf's results, of which several files make one run.
+func Runs(store *library.Library) Kind {
+	return Kind{
+		Formats: "AIPerf's server metrics, request records and statistics",
+		Gather: func(ctx context.Context, sources []Source) (receipts []Receipt, taken []string, failures error) {
+			files, paths := filesOf(sources)
+			jobs, others := library.Plan(ctx, files)
+			for _, other := range others {
+				delete(paths, other.Path)
+			}
+			for _, path := range paths {
+				taken = append(taken, path)
+			}
+			for _, job := range jobs {
+				result, err := store.Import(ctx, job, func(done float64) {
+					if report := sources[0].Progress; report != nil {
+						report(job.Name, done)
+					}
+				})
+				if failures = errors.Join(failures, err); err == nil {
+					receipts = append(receipts, Receipt{"/runs/" + result.ID, describeRun(result), func(url string) any { return result.Report(url) }})
+				} else if ctx.Err() != nil {
+					break
+				}
+			}
+			return receipts, taken, failures
+		},
+	}
+}
+
+// filesOf lists the files in the Sources, and maps each one's Path to where it lies.
+func filesOf(sources []Source) (files []library.File, paths map[string]string) {
+	paths = map[string]string{}
+	for _, source := range sources {
+		found, _ := library.Find(source.Path) // the search that follows names what cannot be read
+		for _, file := range found {
+			path := file.Path
+			if source.Uploaded {
+				file.Path = strings.TrimPrefix(path, filepath.Dir(absolute(source.Path))+string(filepath.Separator))
+			}
+			if _, twice := paths[file.Path]; !twice {
+				files, paths[file.Path] = append(files, file), path
+			}
+		}
+	}
+	return files, paths
+}
+
+func describeRun(result library.Result) string {
+	report := result.Report("")
+	parts := []string{"AIPerf run"}
+	for _, figure := range []struct {
+		format string
+		value  fleet.Reading
+	}{
+		{"%.0f requests", report.Requests}, {"%.0f failed", report.Errors}, {"TTFT p90 %.0f ms", report.TTFT.P90},
+		{"%.0f output tokens/s", result.Summary.OutputRate()}, {"KV usage %.0f %%", report.KVUsageMean.Times(100)},
+	} {
+		if v, ok := figure.value.Get(); ok {
+			parts = append(parts, fmt.Sprintf(figure.format, v))
+		}
+	}
+	if result.Known {
+		parts = append(parts, "imported before")
+	}
+	return strings.Join(slices.Insert(slices.Clone(result.Warnings), 0, result.Name+": "+strings.Join(parts, ", ")), "\n  Warning: ")
+}

@@ -1,0 +1,137 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"servescope/collector/fleet"
+	"servescope/collector/run"
+	"servescope/collector/run/library"
+)
+
+const maxFormBytes = 1 << 20
+
+// A runChange makes or changes a run. The request's Params have the form's fields.
+type runChange func(ctx context.Context, r *request, id string) (run.Info, error)
+
+// changeByForm leads back to the run's page.
+func changeByForm(change runChange) func(echo.Context, *request) error {
+	return func(c echo.Context, r *request) error {
+		info, err := change.apply(c, r)
+		if err != nil {
+			return err
+		}
+		return c.Redirect(http.StatusSeeOther, string(r.URL("/runs/"+info.ID)))
+	}
+}
+
+func changeByAPI(change runChange) func(echo.Context, *request) error {
+	return func(c echo.Context, r *request) error {
+		info, err := change.apply(c, r)
+		if err != nil {
+			return err
+		}
+		return c.JSON(http.StatusOK, r.describeRun(info))
+	}
+}
+
+func (change runChange) apply(c echo.Context, r *request) (run.Info, error) {
+	sent, deadlines := c.Request(), http.NewResponseController(c.Response())
+	sent.Body = http.MaxBytesReader(c.Response(), sent.Body, maxFormBytes)
+	form, err := c.FormParams()
+	if err != nil || strings.HasPrefix(sent.Header.Get(echo.HeaderContentType), jsonType) {
+		return run.Info{}, badRequest("Send the fields as a form, as curl -d name=value does, within the limit of %d MiB.", maxFormBytes>>20)
+	}
+	maps.Copy(r.Params, form)
+	// The server's deadlines suit pages, and a rebuild may take minutes.
+	_, _ = deadlines.SetReadDeadline(time.Time{}), deadlines.SetWriteDeadline(time.Time{})
+	info, err := change(sent.Context(), r, c.Param("id"))
+	_ = deadlines.SetWriteDeadline(time.Now().Add(stallTimeout))
+	if errors.Is(err, library.ErrInvalid) {
+		return info, badRequest("That was %s.", err)
+	}
+	return info, unknownRun(c.Param("id"), err)
+}
+
+func (s *server) renameRun(ctx context.Context, r *request, id string) (run.Info, error) {
+	return s.Runs.Rename(ctx, id, r.Params.Get("name"))
+}
+
+// configureRun replaces the Settings. A field named role:URL gives an endpoint's role.
+func (s *server) configureRun(ctx context.Context, r *request, id string) (run.Info, error) {
+	offload, err := oneOf(r, "offload", "on", "off")
+	if err != nil {
+		return run.Info{}, err
+	}
+	settings := run.Settings{Roles: map[string]fleet.Role{}, Unmerged: slices.Clone(r.Params["unmerge"])}
+	if offload != "" {
+		settings.Offload = new(offload == "on")
+	}
+	for name := range r.Params {
+		if endpoint, ok := strings.CutPrefix(name, "role:"); ok && r.Params.Get(name) != "" {
+			settings.Roles[endpoint] = fleet.Role(r.Params.Get(name))
+		}
+	}
+	return s.Runs.Configure(ctx, id, settings)
+}
+
+func (s *server) recomputeRun(ctx context.Context, _ *request, id string) (run.Info, error) {
+	info, err := s.Runs.Recompute(ctx, id, nil)
+	if err != nil && info.ID != "" {
+		return info, refusal{status: http.StatusConflict, message: "Could not " + err.Error() + ". The old result stays."}
+	}
+	return info, err
+}
+
+// saveHistory keeps the range that ends at the until field, or now.
+func (s *server) saveHistory(ctx context.Context, r *request, _ string) (run.Info, error) {
+	// One list offers the fleet, the models, the roles and an Instance, so each choice is a query.
+	group, _ := url.ParseQuery(r.Params.Get("group")) // a damaged one names nothing that exists
+	maps.Copy(r.Params, group)
+	subject, badSubject := s.findSubject(ctx, r)
+	span, badSpan := r.span()
+	to, badEnd := r.localTime("until")
+	if err := cmp.Or(badSubject, badSpan, badEnd); err != nil {
+		return run.Info{}, err
+	}
+	from := slices.MaxFunc([]time.Time{to.Add(-span), s.History.Oldest(r.At)}, time.Time.Compare)
+	engines := cmp.Or(subject.Engines(), fleet.NewEngineGroup(subject.Scope, nil))
+	info, err := s.Runs.SaveHistory(ctx, r.Params.Get("name"), s.History, engines, from.In(r.Zone), to)
+	if errors.Is(err, run.ErrNoHistory) {
+		return info, badRequest("Nothing was saved: %s. %s", err, s.Storage)
+	}
+	return info, err
+}
+
+// localTime reads a time on the viewer's clock, unless it has its own offset. It is never later than now.
+func (r *request) localTime(name string) (time.Time, error) {
+	text := strings.Replace(strings.TrimSpace(r.Params.Get(name)), " ", "T", 1)
+	if text == "" {
+		return r.At, nil
+	}
+	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
+		if at, err := time.ParseInLocation(layout, text, r.Zone); err == nil {
+			return slices.MinFunc([]time.Time{at, r.At}, time.Time.Compare), nil
+		}
+	}
+	return time.Time{}, badRequest("%s=%.40q must be a time such as 2026-03-02T09:30, or 2026-03-02T09:30:00Z.", name, text)
+}
+
+func (s *server) deleteRun(c echo.Context, r *request) error {
+	if err := s.Runs.Delete(c.Request().Context(), c.Param("id")); err != nil {
+		return unknownRun(c.Param("id"), err)
+	}
+	if c.Request().Method == http.MethodDelete {
+		return c.NoContent(http.StatusNoContent)
+	}
+	return c.Redirect(http.StatusSeeOther, string(r.URL("/runs")))
+}

@@ -1,0 +1,170 @@
+package views
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"servescope/collector/fleet"
+	"servescope/collector/run"
+)
+
+const (
+	// MaxCompared bounds the runs of one comparison.
+	MaxCompared = 50
+	// DefaultPercentile is the one that a run's charts follow unless the URL names another.
+	DefaultPercentile = 90
+)
+
+var (
+	percentileChoices = []int{50, 75, DefaultPercentile, 99}
+	// runParams say which part of a run is on show.
+	runParams = []string{"phase", "role", "worker", "percentile"}
+)
+
+// Run is one phase of a run, narrowed to a Scope.
+type Run struct {
+	*run.Run
+	Phase   run.Phase
+	Scope   fleet.Scope
+	Shown   *run.View
+	Figures run.Summary
+}
+
+// runURL leads to a run's page as it first opens.
+func (v View) runURL(id string) templ.SafeURL { return v.link("/runs/"+id, viewerParams, nil) }
+
+// shownRunsURL is the page of the run or comparison that the parameters name, with some changed.
+func (v View) shownRunsURL(pairs ...string) templ.SafeURL {
+	path, keep := "/runs/"+v.Params.Get("run"), slices.Concat(runParams, viewerParams)
+	if strings.Contains(path, ",") {
+		path, keep = "/runs/compare", append(keep, "run")
+	}
+	return v.link(path, keep, pairs)
+}
+
+func (v View) runChartURL(file string, pairs ...string) templ.SafeURL {
+	return v.link("/charts/"+file, slices.Concat([]string{"run"}, runParams, viewerParams), pairs)
+}
+
+func (v View) comparisonURL(runs []run.Info) templ.SafeURL {
+	if len(runs) == 1 {
+		return v.runURL(runs[0].ID)
+	}
+	ids := make([]string, min(len(runs), MaxCompared))
+	for i := range ids {
+		ids[i] = runs[i].ID
+	}
+	return v.link("/runs/compare", append([]string{"percentile"}, viewerParams...), []string{"run", strings.Join(ids, ",")})
+}
+
+func without(runs []run.Info, others ...run.Info) []run.Info {
+	return slices.DeleteFunc(slices.Clone(runs), func(in run.Info) bool {
+		return slices.ContainsFunc(others, func(other run.Info) bool { return other.ID == in.ID })
+	})
+}
+
+// neighbours returns the part of a long Sweep that is around one run.
+func neighbours(sweep run.Sweep, id string) run.Sweep {
+	const most = 12
+	place := slices.IndexFunc(sweep, func(in run.Info) bool { return in.ID == id })
+	first := max(0, min(place-most/2, len(sweep)-most))
+	return sweep[first:min(first+most, len(sweep))]
+}
+
+// phaseURL keeps the worker if the other phase has it.
+func (v View) phaseURL(r Run, phase run.Phase) templ.SafeURL {
+	pairs := []string{"phase", strings.TrimPrefix(phase.String(), run.Profiling.String())}
+	if r.View(phase).Group(r.Scope) == nil {
+		pairs = append(pairs, "role", "", "worker", "")
+	}
+	return v.shownRunsURL(pairs...)
+}
+
+func (v View) runScopeURL(scope fleet.Scope) templ.SafeURL {
+	return v.shownRunsURL(append([]string{"role", "", "worker", ""}, scopeParams(scope)...)...)
+}
+
+func (v View) percentile() string {
+	return cmp.Or(v.Params.Get("percentile"), strconv.Itoa(DefaultPercentile))
+}
+
+func groupTitle(g *fleet.EngineGroup) string {
+	switch g.Scope.Kind {
+	case fleet.FleetScope:
+		return "All"
+	case run.WorkerScope:
+		return g.Members[0].HostPort
+	}
+	return "All " + g.Scope.Name
+}
+
+// describeRun is the line below a run's name.
+func (v View) describeRun(info run.Info) string {
+	parts := []string{info.Benchmark.Model, info.Benchmark.Load()}
+	if info.IsSavedHistory() {
+		parts = append(parts, "saved from live history")
+	}
+	if start := info.Summary.Start; !start.IsZero() {
+		parts = append(parts, v.clock(start).Text)
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+}
+
+// endpoints are those of the profiling phase, which decides what is merged, or else of the warmup.
+func (r Run) endpoints() []fleet.Target {
+	if targets := r.View(run.Profiling).Targets; len(targets) > 0 {
+		return targets
+	}
+	return r.View(run.Warmup).Targets
+}
+
+func (r Run) offloadChoice() string {
+	switch offload := r.Settings.Offload; {
+	case offload == nil:
+		return ""
+	case *offload:
+		return "on"
+	}
+	return "off"
+}
+
+func failureCode(f run.Failure) Figure {
+	if f.Code == 0 {
+		return text("", "none")
+	}
+	return Figure{Text: strconv.Itoa(f.Code)}
+}
+
+func fileSize(bytes int64) string {
+	if bytes < 1<<20 {
+		return amount(fleet.Known(float64(bytes)/(1<<10)), 1, "KiB").Text
+	}
+	return amount(fleet.Known(float64(bytes)/(1<<20)), 1, "MiB").Text
+}
+
+// blankCharts is the charts that are empty for one reason.
+type blankCharts struct {
+	why    string
+	titles []string
+}
+
+// partition keeps a run's page to the charts that it has, and says once why it lacks the others.
+func partition(charts []Trend) (drawn []Trend, blank []blankCharts) {
+	for _, chart := range charts {
+		why := strings.Join(chart.Empty, " ")
+		switch i := slices.IndexFunc(blank, func(b blankCharts) bool { return b.why == why }); {
+		case chart.SVG != "":
+			drawn = append(drawn, chart)
+		case i < 0:
+			blank = append(blank, blankCharts{why, []string{chart.Title}})
+		default:
+			blank[i].titles = append(blank[i].titles, chart.Title)
+		}
+	}
+	return drawn, blank
+}
+
