@@ -114,14 +114,6 @@ func (v View) describeRun(info run.Info) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
 }
 
-// endpoints are those of the profiling phase, which decides what is merged, or else of the warmup.
-func (r Run) endpoints() []fleet.Target {
-	if targets := r.View(run.Profiling).Targets; len(targets) > 0 {
-		return targets
-	}
-	return r.View(run.Warmup).Targets
-}
-
 func (r Run) offloadChoice() string {
 	switch offload := r.Settings.Offload; {
 	case offload == nil:
@@ -167,4 +159,3 @@ func partition(charts []Trend) (drawn []Trend, blank []blankCharts) {
 	}
 	return drawn, blank
 }
-

@@ -1,13 +1,13 @@
 package views
 
 import (
-"fmt"
-"math"
-"slices"
-"strings"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
 
-"servescope/collector/fleet"
-"servescope/collector/run"
+	"servescope/collector/fleet"
+	"servescope/collector/run"
 )
 
 func milliseconds(ms fleet.Reading) Figure { return latency(ms.Times(1e-3)) }

@@ -1,11 +1,11 @@
 package views
 
 import (
-"cmp"
-"net/url"
-"slices"
+	"cmp"
+	"net/url"
+	"slices"
 
-"servescope/collector/fleet"
+	"servescope/collector/fleet"
 )
 
 // liveGroup is a choice of what to save from live history.
@@ -37,4 +37,3 @@ func (v View) rangeChoices() (choices []struct{ value, title string }, current s
 	}
 	return append(choices, ranges...), current
 }
-

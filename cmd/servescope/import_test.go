@@ -35,15 +35,20 @@ func writeDump(t testing.TB, dir, name string, root any) string {
 	return filepath.Join(dir, name)
 }
 
-// importTraces runs import --json, which must succeed.
-func importTraces(t testing.TB, args ...string) (reports []trace.Report) {
+func importTraces(t testing.TB, args ...string) []trace.Report {
+	t.Helper()
+	return importAs[trace.Report](t, args...)
+}
+
+// importAs runs import --json, which must succeed.
+func importAs[Report any](t testing.TB, args ...string) (reports []Report) {
 	t.Helper()
 	printed, err := runCommand(t, append([]string{"import", "--json"}, args...)...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(printed) {
-		var report trace.Report
+		var report Report
 		if err := json.Unmarshal([]byte(line), &report); err != nil {
 			t.Fatalf("%q: %v", line, err)
 		}

@@ -103,7 +103,9 @@ func (s Sweep) Title() string {
 func Sweeps(all []Info) []Sweep {
 	sweeps := groupRuns(all, func(in Info) string { return cmp.Or(in.Sweep, in.ID) })
 	for _, sweep := range sweeps {
-		slices.SortFunc(sweep, func(a, b Info) int { return cmp.Or(cmp.Compare(a.load(), b.load()), fleet.CompareRanks(a.Name, b.Name)) })
+		slices.SortFunc(sweep, func(a, b Info) int {
+			return cmp.Or(cmp.Compare(a.load(), b.load()), fleet.CompareRanks(a.Name, b.Name))
+		})
 	}
 	return sweeps
 }

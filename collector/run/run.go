@@ -150,6 +150,14 @@ func New(info Info, data *Data) *Run {
 // View returns one phase.
 func (r *Run) View(phase Phase) *View { return r.views[phase]() }
 
+// Endpoints returns those that Settings can name: the profiling phase's, or else the warmup's.
+func (r *Run) Endpoints() []fleet.Target {
+	if targets := r.View(Profiling).Targets; len(targets) > 0 {
+		return targets
+	}
+	return r.View(Warmup).Targets
+}
+
 // Has reports whether anything is known about a phase.
 func (r *Run) Has(phase Phase) bool {
 	d := r.Data

@@ -3,20 +3,18 @@ package library
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/run"
+	"servescope/collector/run/aiperf/aiperftest"
 )
 
 const (
@@ -26,7 +24,7 @@ const (
 	statistics = "profile_export_aiperf.json"
 )
 
-var epoch = time.Unix(1_790_000_000, 1)
+func repeat(v float64, n int) []float64 { return slices.Repeat([]float64{v}, n) }
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -135,77 +133,7 @@ func gzipped(content string) string {
 	return packed.String()
 }
 
-type object = map[string]any
-
-// sliced is a series of a composed export, with a slice of one second for each value but NaN.
-type sliced struct {
-	family, host string
-	labels       map[string]string
-	// field is "avg" for a gauge, "total" for a counter, and "sum" for a histogram of one
-	// observation to a slice.
-	field  string
-	offset time.Duration
-	values []float64
-}
-
-func repeat(v float64, n int) []float64 { return slices.Repeat([]float64{v}, n) }
-
-func families(all []sliced) object {
-	byFamily := map[string][]object{}
-	for _, s := range all {
-		var timeslices []object
-		for i, v := range s.values {
-			start := epoch.Add(s.offset + time.Duration(i)*time.Second)
-			slice := object{"start_ns": start.UnixNano(), "end_ns": start.Add(time.Second).UnixNano(), s.field: v}
-			if s.field == "sum" {
-				slice["count"], slice["buckets"] = 1, object{"0.1": 0, "0.5": 1, "+Inf": 1}
-			}
-			if !math.IsNaN(v) {
-				timeslices = append(timeslices, slice)
-			}
-		}
-		byFamily[s.family] = append(byFamily[s.family], object{"endpoint_url": "http://" + s.host + "/metrics", "labels": s.labels, "timeslices": timeslices})
-	}
-	metrics := object{}
-	for family := range maps.Keys(byFamily) {
-		metrics[family] = object{"series": byFamily[family]}
-	}
-	return metrics
-}
-
-func export(profiling []sliced, warmup ...sliced) string {
-	return string(must(json.MarshalIndent(object{"benchmark_id": "b-1", "metrics": families(profiling), "warmup_metrics": families(warmup)}, "", " ")))
-}
-
-// vllm is an engine under a steady load for ten seconds.
-func vllm(host string, offset time.Duration, load float64) []sliced {
-	one := func(family, field string, v float64) sliced {
-		return sliced{"vllm:" + family, host, map[string]string{"engine": "0", "model_name": "m"}, field, offset, repeat(v, 10)}
-	}
-	return []sliced{
-		one("kv_cache_usage_perc", "avg", 0.2*load), one("num_requests_running", "avg", 4*load),
-		one("prompt_tokens", "total", 1000*load), one("generation_tokens", "total", 100*load),
-		one("prefix_cache_hits", "total", 750*load), one("prefix_cache_queries", "total", 1000*load),
-		one("time_to_first_token_seconds", "sum", 0.25),
-	}
-}
-
-func record(phase string, second int, ttft float64) string {
-	start := epoch.Add(time.Duration(second) * time.Second).UnixNano()
-	return fmt.Sprintf(`{"metadata":{"benchmark_phase":%q,"request_start_ns":%d,"request_end_ns":%d,"conversation_id":"c"},`+
-		`"metrics":{"time_to_first_token":{"value":%v,"unit":"ms"},"inter_token_latency":{"value":20,"unit":"ms"},"inter_chunk_latency":{"value":[1,2]},`+
-		`"input_sequence_length":{"value":500,"unit":"tokens"},"output_sequence_length":{"value":50,"unit":"tokens"}},"error":null}`+"\n",
-		phase, start, start+1e9, ttft)
-}
-
-var threeRecords = record("profiling", 0, 100) + record("profiling", 1, 200) + record("profiling", 2, 400)
-
-func statisticsOf(id string, concurrency int) string {
-	return fmt.Sprintf(`{"benchmark_id":%q,"request_count":{"avg":8},"error_request_count":{"avg":2},"benchmark_duration":{"unit":"sec","avg":4},
-"total_osl":{"unit":"tokens","avg":%d},"time_to_first_token":{"unit":"ms","avg":30,"p50":20},"inter_token_latency":{"unit":"ms","p90":25},
-"error_summary":[{"error_details":{"code":503,"type":"Unavailable","message":"<h1>no</h1>"},"count":2}],
-"input_config":{"endpoint":{"model_names":["m"]},"loadgen":{"concurrency":%d}}}`, id, 400*concurrency, concurrency)
-}
+var threeRecords = aiperftest.Record("profiling", 0, 100) + aiperftest.Record("profiling", 1, 200) + aiperftest.Record("profiling", 2, 400)
 
 var table = strings.Join([]string{
 	"# AIPerf Server Metrics Export (CSV)",

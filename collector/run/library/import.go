@@ -83,7 +83,9 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aip
 	if err != nil {
 		return run.Info{}, err
 	}
-	if i := slices.IndexFunc(all, func(in run.Info) bool { return len(without(originals, in.Originals)) == 0 }); i >= 0 {
+	// Fresh copies replace those of a run that could not be rebuilt from its own.
+	needsNothing := func(in run.Info) bool { return len(without(originals, in.Originals)) == 0 && in.RebuildError == "" }
+	if i := slices.IndexFunc(all, needsNothing); i >= 0 {
 		return l.known(ctx, all[i], job)
 	}
 	old := run.Info{ID: idOf(originals)}
@@ -100,12 +102,14 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aip
 	}
 	return store(ctx, d, old.ID, data, func(info *run.Info) error {
 		switch {
-		case len(without(originals, info.Originals)) == 0:
+		case needsNothing(*info):
 			return errKnown
 		case !slices.Equal(info.Originals, old.Originals):
 			return fmt.Errorf("%s: %w", job.Files[0].Path, errChanged)
 		case info.ID == "":
 			info.Name, info.Sweep, info.Imported = job.nameFor(data.Benchmark), job.sweep, time.Now()
+		case job.siblings > 0:
+			info.Sweep = job.sweep
 		}
 		info.Originals = slices.Concat(originals, earlier)
 		return nil

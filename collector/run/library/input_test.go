@@ -12,9 +12,11 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"servescope/collector/run/aiperf/aiperftest"
 )
 
-var clean = tree{serverJSON: export(vllm("a:1", 0, 1)), serverCSV: table, records: threeRecords, statistics: statisticsOf("b-1", 1)}
+var clean = tree{serverJSON: aiperftest.Export("b-1", aiperftest.VLLM("a:1", 0, 1)), serverCSV: table, records: threeRecords, statistics: aiperftest.Statistics("b-1", 1)}
 
 func summaryOf(t *testing.T, content string) string {
 	t.Helper()
@@ -112,11 +114,11 @@ func TestUnreadableFilesAreNamedAndLeaveNothing(t *testing.T) {
 		return "{\"metrics\":{\"vllm:prompt_tokens\":{\"series\":[\n{\"endpoint_url\":\"a:1\",\"timeslices\":[\n" + fields + "]}]}}}"
 	}
 	for _, c := range []struct{ file, content, want string }{
-		{records, record("profiling", 0, 1) + "oops\n" + threeRecords, "line 2: its JSON is broken"},
+		{records, aiperftest.Record("profiling", 0, 1) + "oops\n" + threeRecords, "line 2: its JSON is broken"},
 		{records, threeRecords + `{"metadata":` + "\n" + threeRecords, "line 4: it stops in the middle"},
 		{records, threeRecords + `{"metrics":{}}`, "line 4: the record has no metadata.request_start_ns"},
 		{records, strings.Replace(threeRecords, ":200,", `:"slow",`, 1), `line 2: /metrics/time_to_first_token/value: "slow" is not a number`},
-		{records, threeRecords + record("cooldown", 0, 1), `line 4: the phase "cooldown"`},
+		{records, threeRecords + aiperftest.Record("cooldown", 0, 1), `line 4: the phase "cooldown"`},
 		{records, threeRecords + `{"x":` + strings.Repeat("[", 300), "line 4: its JSON is nested deeper than the limit of 200"},
 		{records, "", "it is empty"},
 		{statistics, "<html>", "line 1: it does not begin like"},
@@ -153,8 +155,8 @@ func TestLimitsAreRefused(t *testing.T) {
 	if _, err := importPath(t, l, dir); err == nil || !strings.Contains(err.Error(), "line 4: it is longer than the limit of 64 MiB") {
 		t.Errorf("a long line gave %v", err)
 	}
-	years := slices.Concat(vllm("a:1", 0, 1), vllm("b:1", 1e17, 1))
-	if _, err := importPath(t, l, tree{serverJSON: export(years)}.write(t)); err == nil || !strings.Contains(err.Error(), "over the limit") {
+	years := slices.Concat(aiperftest.VLLM("a:1", 0, 1), aiperftest.VLLM("b:1", 1e17, 1))
+	if _, err := importPath(t, l, tree{serverJSON: aiperftest.Export("b-1", years)}.write(t)); err == nil || !strings.Contains(err.Error(), "over the limit") {
 		t.Errorf("slices that are years apart gave %v", err)
 	}
 }

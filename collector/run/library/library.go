@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -139,11 +140,17 @@ func (l *Library) Configure(ctx context.Context, id string, settings run.Setting
 	}
 	return l.update(ctx, id, func(info *run.Info) error {
 		r, err := l.load(*info)
-		if err == nil {
-			info.Settings = settings
-			summarise(info, r.Data)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, url := range slices.AppendSeq(slices.Clone(settings.Unmerged), maps.Keys(settings.Roles)) {
+			if !slices.ContainsFunc(r.Endpoints(), func(t fleet.Target) bool { return t.URL == url }) {
+				return fmt.Errorf("%w: the run has no endpoint %.200q", ErrInvalid, url)
+			}
+		}
+		info.Settings = settings
+		summarise(info, r.Data)
+		return nil
 	})
 }
 

@@ -17,10 +17,11 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/run"
+	"servescope/collector/run/aiperf/aiperftest"
 )
 
 func TestGrouping(t *testing.T) {
-	s1, s2 := statisticsOf("b-1", 1), statisticsOf("b-2", 2)
+	s1, s2 := aiperftest.Statistics("b-1", 1), aiperftest.Statistics("b-2", 2)
 	for want, files := range map[string]tree{
 		"a:2 b:1":   {"a/" + records: threeRecords, "a/" + statistics: s1, "b/" + statistics: s2, "b/notes.txt": "x", ".trash/" + records: threeRecords},
 		"c1:1 c2:1": {"c1/aiperf_artifacts/" + statistics: s1, "c2/aiperf_artifacts/" + statistics: s2},
@@ -62,7 +63,7 @@ func TestUploadReportsProgressAndLeavesOtherFiles(t *testing.T) {
 
 func TestASweepIsOrderedAndCompared(t *testing.T) {
 	l := newLibrary(t, t.TempDir())
-	dir := tree{"c16/" + statistics: statisticsOf("a", 16), "c2/" + statistics: statisticsOf("b", 2)}.write(t)
+	dir := tree{"c16/" + statistics: aiperftest.Statistics("a", 16), "c2/" + statistics: aiperftest.Statistics("b", 2)}.write(t)
 	first := must(importPath(t, l, dir))[0]
 	importOne(t, l, tree{records: threeRecords}.write(t))
 	siblings := run.Siblings(first.Info, must(l.List(t.Context())))
@@ -101,7 +102,7 @@ func TestImportingAgain(t *testing.T) {
 	equal(t, "requests", joined.Summary.Client.Requests, 3)
 	equal(t, "prompt tokens", joined.Summary.Server.PromptTokens, 1_234_567)
 
-	other := importOne(t, l, tree{serverCSV: table, records: record("profiling", 0, 1)}.write(t))
+	other := importOne(t, l, tree{serverCSV: table, records: aiperftest.Record("profiling", 0, 1)}.write(t))
 	if other.ID == first.ID {
 		t.Error("other requests replaced the run's")
 	}
@@ -141,7 +142,7 @@ func TestRecompute(t *testing.T) {
 		t.Errorf("version %d, revision %d", rebuilt.Version, rebuilt.Revision)
 	}
 
-	check(t, os.WriteFile(kept, []byte(gzipped(record("profiling", 0, 1))), 0o600))
+	check(t, os.WriteFile(kept, []byte(gzipped(aiperftest.Record("profiling", 0, 1))), 0o600))
 	if _, err := l.Recompute(t.Context(), r.ID, nil); err == nil || !strings.Contains(err.Error(), records+": it is damaged") {
 		t.Errorf("a damaged copy gave %v", err)
 	}

@@ -16,13 +16,14 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/run"
+	"servescope/collector/run/aiperf/aiperftest"
 )
 
 var all = fleet.WholeFleet
 
 func TestServerSeries(t *testing.T) {
-	profiling := slices.Concat(vllm("user:secret@a:1", 0, 1), vllm("b:1", 400*time.Millisecond, 2))
-	_, r := load(t, tree{serverJSON: export(profiling, vllm("a:1", -time.Minute, 0.5)...)}.write(t))
+	profiling := slices.Concat(aiperftest.VLLM("user:secret@a:1", 0, 1), aiperftest.VLLM("b:1", 400*time.Millisecond, 2))
+	_, r := load(t, tree{serverJSON: aiperftest.Export("b-1", profiling, aiperftest.VLLM("a:1", -time.Minute, 0.5)...)}.write(t))
 	v := r.View(run.Profiling)
 	w := v.Window()
 
@@ -51,7 +52,7 @@ func TestServerSeries(t *testing.T) {
 
 func TestValuesHoldBrieflyAndThenLeaveAGap(t *testing.T) {
 	values := slices.Concat(repeat(1, 10), repeat(math.NaN(), 7), repeat(3, 10))
-	_, r := load(t, tree{serverJSON: export([]sliced{{"vllm:num_requests_running", "a:1", nil, "avg", 0, values}})}.write(t))
+	_, r := load(t, tree{serverJSON: aiperftest.Export("b-1", []aiperftest.Series{aiperftest.Gauge("vllm:num_requests_running", "a:1", values)})}.write(t))
 	var shape strings.Builder
 	for _, point := range read(t, r.View(run.Profiling), all, fleet.Running) {
 		shape.Write(must(point.Value.MarshalJSON())[:1])
@@ -62,8 +63,8 @@ func TestValuesHoldBrieflyAndThenLeaveAGap(t *testing.T) {
 }
 
 func TestAnExportWithoutAWarmupBlockIsCutAtTheFirstRequest(t *testing.T) {
-	series := []sliced{{"vllm:prompt_tokens", "a:1", nil, "total", 0, slices.Concat(repeat(10, 4), repeat(100, 70))}}
-	_, r := load(t, tree{serverJSON: export(series), records: record("warmup", 0, 9000) + record("profiling", 4, 100)}.write(t))
+	series := []aiperftest.Series{aiperftest.Counter("vllm:prompt_tokens", "a:1", slices.Concat(repeat(10, 4), repeat(100, 70)))}
+	_, r := load(t, tree{serverJSON: aiperftest.Export("b-1", series), records: aiperftest.Record("warmup", 0, 9000) + aiperftest.Record("profiling", 4, 100)}.write(t))
 	equal(t, "profiling", r.Summary.Server.PromptTokens, 7000)
 	equal(t, "warmup", r.View(run.Warmup).Summary(all).Server.PromptTokens, 40)
 	equal(t, "TTFT", r.Summary.Client.TTFT.P99, 100)
@@ -75,7 +76,7 @@ func TestAnExportWithoutAWarmupBlockIsCutAtTheFirstRequest(t *testing.T) {
 
 func TestMirrorsRolesAndOffloadCanBeSet(t *testing.T) {
 	const a, b = "http://a:1/metrics", "http://b:1/metrics"
-	l, r := load(t, tree{serverJSON: export(slices.Concat(vllm("a:1", 0, 1), vllm("b:1", 0, 1.01)))}.write(t))
+	l, r := load(t, tree{serverJSON: aiperftest.Export("b-1", slices.Concat(aiperftest.VLLM("a:1", 0, 1), aiperftest.VLLM("b:1", 0, 1.01)))}.write(t))
 	if got := r.View(run.Profiling).Targets[1].MirrorOf; got != a || r.Summary.Server.Merged != 1 {
 		t.Errorf("b mirrors %q, and %d are merged", got, r.Summary.Server.Merged)
 	}
@@ -95,13 +96,13 @@ func TestMirrorsRolesAndOffloadCanBeSet(t *testing.T) {
 		t.Error("an unknown role was accepted")
 	}
 
-	var tensorRT []sliced
+	var tensorRT []aiperftest.Series
 	for _, host := range []string{"a:1", "b:1"} {
 		tensorRT = append(tensorRT,
-			sliced{"trtllm_prompt_tokens", host, nil, "total", 0, repeat(10, 5)},
-			sliced{"trtllm_prompt_cached_tokens", host, nil, "total", 0, repeat(5, 5)})
+			aiperftest.Counter("trtllm_prompt_tokens", host, repeat(10, 5)),
+			aiperftest.Counter("trtllm_prompt_cached_tokens", host, repeat(5, 5)))
 	}
-	l, r = load(t, tree{serverJSON: export(tensorRT)}.write(t))
+	l, r = load(t, tree{serverJSON: aiperftest.Export("b-1", tensorRT)}.write(t))
 	equal(t, "TensorRT-LLM replicas", r.Summary.Server.Engines, 2)
 	if r.Summary.Server.Combined || !must(l.Configure(t.Context(), r.ID, run.Settings{Offload: new(true)})).Summary.Server.Combined {
 		t.Error("the combined title does not follow the setting")
@@ -109,7 +110,7 @@ func TestMirrorsRolesAndOffloadCanBeSet(t *testing.T) {
 }
 
 func TestStatisticsWithoutSlices(t *testing.T) {
-	_, r := load(t, tree{serverCSV: table, statistics: statisticsOf("b-1", 1)}.write(t))
+	_, r := load(t, tree{serverCSV: table, statistics: aiperftest.Statistics("b-1", 1)}.write(t))
 	v, report := r.View(run.Profiling), r.Report("/runs/x")
 	if v.Sliced() || !strings.Contains(v.NoServerSeries(), "--slice-duration") || !strings.Contains(v.NoRequests(), records) {
 		t.Errorf("the advice is %q and %q", v.NoServerSeries(), v.NoRequests())
@@ -139,12 +140,12 @@ func TestScrapeOffsetsNeverChangeASum(t *testing.T) {
 	check(t, flag.Set("rapid.seed", "1"))
 	check(t, flag.Set("rapid.checks", "15"))
 	rapid.Check(t, func(r *rapid.T) {
-		var series []sliced
+		var series []aiperftest.Series
 		var sum float64
 		for i, ms := range rapid.SliceOfN(rapid.IntRange(0, 999), 1, 5).Draw(r, "offsets") {
-			series, sum = append(series, vllm(fmt.Sprint("h:", i+1), time.Duration(ms)*time.Millisecond, float64(i+1))...), sum+float64(i+1)
+			series, sum = append(series, aiperftest.VLLM(fmt.Sprint("h:", i+1), time.Duration(ms)*time.Millisecond, float64(i+1))...), sum+float64(i+1)
 		}
-		_, imported := load(t, tree{serverJSON: export(series)}.write(t))
+		_, imported := load(t, tree{serverJSON: aiperftest.Export("b-1", series)}.write(t))
 		constant(t, "rate", read(t, imported.View(run.Profiling), all, fleet.PromptTokens), 1000*sum)
 		equal(t, "total", imported.Summary.Server.PromptTokens, 10_000*sum)
 	})
@@ -153,7 +154,7 @@ func TestScrapeOffsetsNeverChangeASum(t *testing.T) {
 func TestSavedHistory(t *testing.T) {
 	store := must(history.Open(t.TempDir(), history.Limits{Retention: time.Hour}, slog.New(slog.DiscardHandler)))
 	defer store.Close()
-	start, bucket := epoch.Truncate(time.Minute), fleet.Bucket{Low: 0.1, High: 0.5}
+	start, bucket := aiperftest.Epoch.Truncate(time.Minute), fleet.Bucket{Low: 0.1, High: 0.5}
 	for second := 3; second <= 120; second += 3 {
 		check(t, store.Append(t.Context(), start.Add(time.Duration(second)*time.Second), []fleet.Sample{
 			{Metric: fleet.KVUsage.Metric(), Scope: all, Value: 0.3},

@@ -1,35 +1,37 @@
-package library
+package main
 
 import (
 	"bufio"
-	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
+
+	"servescope/collector/run/aiperf/aiperftest"
 )
 
-// BenchmarkImportAgainstPython imports a generated export, kept copy included, in a process of its
-// own, and has Python's json.load read the same file. SERVESCOPE_EXPORT_MB sets its size.
+// BenchmarkImportAgainstPython runs "servescope import" on a generated export of over 500 MB, kept
+// copy included, and has Python's json.load read the same file.
 func BenchmarkImportAgainstPython(b *testing.B) {
 	python, err := exec.LookPath("python3")
 	if err != nil {
 		b.Skip("python3 is not installed")
 	}
-	path := filepath.Join(b.TempDir(), serverJSON)
-	output := writeLargeExport(b, path, must(strconv.Atoi(cmp.Or(os.Getenv("SERVESCOPE_EXPORT_MB"), "500"))))
+	dir := b.TempDir()
+	program, path := filepath.Join(dir, "servescope"), filepath.Join(dir, "server_metrics_export.json")
+	measure(b, "go", "build", "-o", program, ".")
+	bytes, output := writeLargeExport(b, path)
 	for b.Loop() {
-		dir := b.TempDir()
-		ours := measure(b, os.Args[0], "import", dir, path)
-		theirs := measure(b, python, "-c", "import json, os, sys; data = json.load(open(sys.argv[1])); os._exit(0)", path)
-		equal(b, "output tokens", must(newLibrary(b, dir).List(b.Context()))[0].Summary.Server.OutputTokens, output)
+		printed, ours := measure(b, program, "import", "--json", "--data-dir", b.TempDir(), path)
+		_, theirs := measure(b, python, "-c", "import json, os, sys; data = json.load(open(sys.argv[1])); os._exit(0)", path)
+		wantPhrases(b, printed, fmt.Sprintf(`"output_tokens":%.0f,`, output))
 
-		b.ReportMetric(float64(must(os.Stat(path)).Size())/1e6, "file-MB")
+		b.ReportMetric(float64(bytes)/1e6, "file-MB")
 		b.ReportMetric(ours.wall.Seconds()/theirs.wall.Seconds(), "time/python")
 		b.ReportMetric(ours.cpu.Seconds()/theirs.cpu.Seconds(), "cpu/python")
 		b.ReportMetric(ours.peak/theirs.peak, "memory/python")
@@ -43,13 +45,14 @@ type cost struct {
 	peak float64
 }
 
-func measure(b *testing.B, program string, args ...string) cost {
+func measure(b *testing.B, program string, args ...string) (printed string, _ cost) {
 	command, start := exec.CommandContext(b.Context(), program, args...), time.Now()
-	if output, err := command.CombinedOutput(); err != nil {
+	output, err := command.CombinedOutput()
+	if err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
 	state := command.ProcessState
-	return cost{time.Since(start), state.UserTime() + state.SystemTime(), float64(state.SysUsage().(*syscall.Rusage).Maxrss)}
+	return string(output), cost{time.Since(start), state.UserTime() + state.SystemTime(), float64(state.SysUsage().(*syscall.Rusage).Maxrss)}
 }
 
 // vllmFamilies has about the mix of a vLLM page: the adapters read half of it.
@@ -69,11 +72,14 @@ var vllmFamilies = []struct {
 	}, 8},
 }
 
-// writeLargeExport writes eight workers' random slices, indented as AIPerf does, and returns their
-// output tokens.
-func writeLargeExport(b *testing.B, path string, megabytes int) (output float64) {
-	const workers, bytesPerTick = 8, 129_000
-	file := must(os.Create(path))
+// writeLargeExport writes eight workers' random slices, indented as AIPerf does, and returns the
+// file's size and their output tokens.
+func writeLargeExport(b *testing.B, path string) (bytes int64, output float64) {
+	const workers, ticks = 8, 3400
+	file, err := os.Create(path)
+	if err != nil {
+		b.Fatal(err)
+	}
 	w, random := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 2))
 	comma := func(i int) string { return ","[:min(i, 1)] }
 	fmt.Fprint(w, "{\n  \"schema_version\": \"1.0\",\n  \"metrics\": {")
@@ -87,9 +93,9 @@ func writeLargeExport(b *testing.B, path string, megabytes int) (output float64)
 			for worker := range workers {
 				fmt.Fprintf(w, "%s\n        {\n          \"endpoint_url\": \"http://w%d:1/metrics\",\n", comma(worker), worker)
 				fmt.Fprintf(w, "          \"labels\": {\"engine\": \"0\", \"worker_id\": \"%d\"},\n          \"timeslices\": [", worker)
-				for tick := range megabytes * 1e6 / bytesPerTick {
+				for tick := range ticks {
 					fmt.Fprint(w, comma(tick))
-					if total := writeSlice(w, random, group.kind, epoch.UnixNano()+int64(tick)*1e9+int64(worker)*1e8); name == "generation_tokens" {
+					if total := writeSlice(w, random, group.kind, aiperftest.Epoch.UnixNano()+int64(tick)*1e9+int64(worker)*1e8); name == "generation_tokens" {
 						output += total
 					}
 				}
@@ -99,8 +105,12 @@ func writeLargeExport(b *testing.B, path string, megabytes int) (output float64)
 		}
 	}
 	fmt.Fprint(w, "\n  }\n}\n")
-	check(b, cmp.Or(w.Flush(), file.Close()))
-	return output
+	flushed := w.Flush()
+	info, err := file.Stat()
+	if err := errors.Join(flushed, err, file.Close()); err != nil {
+		b.Fatal(err)
+	}
+	return info.Size(), output
 }
 
 func writeSlice(w *bufio.Writer, random *rand.Rand, kind string, start int64) (total float64) {
