@@ -37,11 +37,17 @@ func (s *server) panels() map[string]panel {
 		"trace":     s.ofSummary(views.TraceSummary),
 		"phases":    s.ofSummary(views.Phases),
 		"timeline":  s.timelinePanel,
+
+		"runs":       s.runsPanel,
+		"run":        s.runPanel,
+		"aggregates": s.aggregatesPanel,
+		"run-charts": s.runChartsPanel,
+		"comparison": s.comparisonPanel,
 	}
 }
 
 // importViews names the screens and panels that are rendered afresh for every request.
-var importViews = []string{"traces", "training", "trace", "phases", "timeline"}
+var importViews = []string{"traces", "training", "trace", "phases", "timeline", "runs"}
 
 func (s *server) buildPanel(ctx context.Context, r *request, name string) (templ.Component, error) {
 	panels := s.panels()
