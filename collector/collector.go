@@ -17,6 +17,8 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/host"
+	"servescope/collector/journal"
+	"servescope/collector/replay"
 	"servescope/collector/upstream"
 )
 
@@ -39,6 +41,7 @@ type Config struct {
 	Retention time.Duration
 	History   *history.Store
 	Archive   *archive.Archive
+	Replay    *replay.Recorder
 	Log       *slog.Logger
 }
 
@@ -57,6 +60,7 @@ type Collector struct {
 	agents   []*watchedAgent
 	polling  sync.WaitGroup
 	roster   *roster
+	journal  *journal.Journal
 	snapshot atomic.Pointer[fleet.Snapshot]
 }
 
@@ -80,6 +84,9 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 
 	var err error
 	if c.roster, err = recall(ctx, config.Archive, config.Retention, c.watches); err != nil {
+		return nil, fmt.Errorf("read the archive: %w", err)
+	}
+	if c.journal, err = journal.Open(ctx, config.Archive); err != nil {
 		return nil, fmt.Errorf("read the archive: %w", err)
 	}
 	if config.Engines != nil {
@@ -147,6 +154,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 	if err := c.roster.save(ctx, next.At); err != nil {
 		next.Warnings = append(next.Warnings, "Instances are not being archived: "+err.Error())
 	}
+	c.remember(ctx, next)
 	logChanges(c.config.Log, previous, next)
 	c.snapshot.Store(next)
 }

@@ -17,6 +17,7 @@ import (
 	"servescope/collector"
 	"servescope/collector/archive"
 	"servescope/collector/history"
+	"servescope/collector/replay"
 	"servescope/handlers"
 )
 
@@ -74,7 +75,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 
 	fmt.Fprintf(stdout, "servescope is ready at %s\n", browsableURL(listener.Addr().(*net.TCPAddr)))
 	return program.Serve(ctx, listener, handlers.New(handlers.Config{
-		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
+		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive, Retention: config.Retention,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
 	}))
@@ -103,8 +104,12 @@ func openStores(ctx context.Context, s *settings, config *collector.Config, clea
 		return "", err
 	}
 	cleanup.add(config.Archive.Close)
+	// Frames get a quarter of the room, and time series the rest.
+	frameBytes := int64(s.retentionSize.Base2Bytes) / 4
+	config.Replay = replay.NewRecorder(ctx, config.Archive, replay.Limits{Poll: s.poll, Retention: config.Retention, Bytes: frameBytes})
+	cleanup.add(config.Replay.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes)}
+	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - frameBytes}
 	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
 		return "", err
 	}

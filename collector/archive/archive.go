@@ -1,5 +1,5 @@
-// Package archive keeps what is not a time series in SQLite: each Instance's last record and the
-// changes of its state (Archive), request traces (Traces) and benchmark runs (Runs).
+// Package archive keeps what is not a time series in SQLite: each Instance's last record, events,
+// past findings and frames (Archive), request traces (Traces) and benchmark runs (Runs).
 package archive
 
 import (
@@ -21,13 +21,53 @@ var migrations = []string{`
 		record   TEXT NOT NULL, -- fleet.Instance as JSON
 		PRIMARY KEY (id, proxy)
 	) STRICT;
-	CREATE TABLE state_changes (
-		proxy TEXT NOT NULL,
-		id    TEXT NOT NULL,
-		at_ms INTEGER NOT NULL,
-		state TEXT NOT NULL
+	CREATE TABLE sessions ( -- the times in which a server ran
+		started_ms   INTEGER PRIMARY KEY,
+		last_poll_ms INTEGER NOT NULL
 	) STRICT;
-	CREATE INDEX state_changes_of_instance ON state_changes (id, proxy, at_ms);`,
+	CREATE TABLE events (
+		id       TEXT NOT NULL, -- id, proxy and place are a fleet.Place
+		proxy    TEXT NOT NULL,
+		at_ms    INTEGER NOT NULL,
+		kind     TEXT NOT NULL,
+		place    TEXT NOT NULL,
+		detail   TEXT NOT NULL,
+		severity INTEGER NOT NULL,
+		PRIMARY KEY (id, proxy, at_ms, kind, place, detail)
+	) STRICT, WITHOUT ROWID;
+	CREATE INDEX events_in_time ON events (at_ms);
+	CREATE TABLE bursts ( -- the count of the events of one instant and kind, and the worst of them
+		at_ms    INTEGER NOT NULL,
+		kind     TEXT NOT NULL,
+		events   INTEGER NOT NULL,
+		severity INTEGER NOT NULL,
+		id       TEXT NOT NULL,
+		proxy    TEXT NOT NULL,
+		place    TEXT NOT NULL,
+		detail   TEXT NOT NULL,
+		PRIMARY KEY (at_ms, kind)
+	) STRICT, WITHOUT ROWID;
+	CREATE TABLE findings (
+		id           TEXT NOT NULL,
+		proxy        TEXT NOT NULL,
+		place        TEXT NOT NULL,
+		rule         TEXT NOT NULL,
+		raised_ms    INTEGER NOT NULL,
+		last_seen_ms INTEGER, -- NULL while it holds
+		interrupted  INTEGER NOT NULL,
+		peak_ms      INTEGER NOT NULL,
+		severity     INTEGER NOT NULL,
+		rules        TEXT NOT NULL, -- its own and its symptoms', each between spaces
+		search       TEXT NOT NULL,
+		record       TEXT NOT NULL, -- fleet.Finding as JSON
+		UNIQUE (id, proxy, place, rule, raised_ms)
+	) STRICT;
+	CREATE INDEX findings_by_end ON findings (last_seen_ms);
+	CREATE TABLE frames (
+		at_ms INTEGER PRIMARY KEY,
+		whole INTEGER NOT NULL,
+		data  BLOB NOT NULL -- see package replay
+	) STRICT;`,
 }
 
 // Archive is one SQLite file. It is safe for concurrent use.

@@ -10,8 +10,7 @@ import (
 	"servescope/collector/fleet"
 )
 
-// Save stores the Instances as they are at a time, all or none, and logs each whose State differs
-// from the last one logged. Unknown is not logged: it is a fact about the source.
+// Save stores the Instances as they are at a time, all or none.
 func (a *Archive) Save(ctx context.Context, at time.Time, instances []*fleet.Instance) error {
 	return a.transact(ctx, func(tx *sql.Tx) error {
 		for _, in := range instances {
@@ -21,15 +20,6 @@ func (a *Archive) Save(ctx context.Context, at time.Time, instances []*fleet.Ins
 			}
 			if _, err := tx.ExecContext(ctx, `INSERT OR REPLACE INTO instances VALUES (?, ?, ?, ?)`,
 				in.Proxy, in.ID, at.UnixMilli(), string(record)); err != nil {
-				return err
-			}
-			if in.State == fleet.Unknown {
-				continue
-			}
-			if _, err := tx.ExecContext(ctx, `
-				INSERT INTO state_changes SELECT ?1, ?2, ?3, ?4
-				WHERE ?4 IS NOT (SELECT state FROM state_changes WHERE id = ?2 AND proxy = ?1 ORDER BY at_ms DESC LIMIT 1)`,
-				in.Proxy, in.ID, at.UnixMilli(), string(in.State)); err != nil {
 				return err
 			}
 		}
@@ -61,33 +51,34 @@ func scanInstance(rows *sql.Rows) (*fleet.Instance, error) {
 	return &in, json.Unmarshal(record, &in)
 }
 
-// StateChanges returns an Instance's latest changes, newest first.
-func (a *Archive) StateChanges(ctx context.Context, key fleet.Key, limit int) ([]fleet.StateChange, error) {
-	scan := func(rows *sql.Rows) (fleet.StateChange, error) {
-		var ms int64
-		var state fleet.State
-		err := rows.Scan(&ms, &state)
-		return fleet.StateChange{At: time.UnixMilli(ms), State: state}, err
-	}
-	return collect(ctx, a.db, scan,
-		`SELECT at_ms, state FROM state_changes WHERE id = ? AND proxy = ? ORDER BY at_ms DESC LIMIT ?`, key.ID, key.Proxy, limit)
-}
-
 // Forget deletes an Instance that turned out to be another one.
 func (a *Archive) Forget(ctx context.Context, key fleet.Key) error {
-	_, err := a.db.ExecContext(ctx, `
-		DELETE FROM instances WHERE id = ?1 AND proxy = ?2;
-		DELETE FROM state_changes WHERE id = ?1 AND proxy = ?2`, key.ID, key.Proxy)
-	return err
+	return a.transact(ctx, func(tx *sql.Tx) error {
+		instants, err := collect(ctx, tx, scanMillis, `DELETE FROM events WHERE id = ? AND proxy = ? RETURNING at_ms`, key.ID, key.Proxy)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `
+			DELETE FROM instances WHERE id = ?1 AND proxy = ?2;
+			DELETE FROM findings WHERE id = ?1 AND proxy = ?2`, key.ID, key.Proxy); err != nil {
+			return err
+		}
+		return countBursts(ctx, tx, instants)
+	})
 }
 
-// Prune deletes what is older than a time. An Instance that stays keeps its latest state change.
+// Prune deletes what is older than a time. An Instance that stays keeps its latest change of state,
+// so that it does not join a second time after a restart.
 func (a *Archive) Prune(ctx context.Context, before time.Time) error {
 	_, err := a.db.ExecContext(ctx, `
 		DELETE FROM instances WHERE saved_ms < ?1;
-		DELETE FROM state_changes AS old WHERE at_ms < ?1 AND (
+		DELETE FROM sessions WHERE last_poll_ms < ?1;
+		DELETE FROM findings WHERE last_seen_ms < ?1;
+		DELETE FROM bursts WHERE at_ms < ?1;
+		DELETE FROM events AS old WHERE at_ms < ?1 AND (
+			kind NOT IN `+stateKinds+` OR
 			NOT EXISTS (SELECT 1 FROM instances WHERE id = old.id AND proxy = old.proxy) OR
-			EXISTS (SELECT 1 FROM state_changes WHERE id = old.id AND proxy = old.proxy AND at_ms > old.at_ms))`,
+			EXISTS (SELECT 1 FROM events WHERE id = old.id AND proxy = old.proxy AND at_ms > old.at_ms AND kind IN `+stateKinds+`))`,
 		before.UnixMilli())
 	return err
 }

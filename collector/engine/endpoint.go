@@ -34,6 +34,8 @@ type endpoint struct {
 	offloads bool
 	found    findings
 	notices  [noticeCount]notice
+
+	restartedAt time.Time
 }
 
 // A notice is a warning that stays for a minute after its cause, so that people get to see it.
@@ -53,7 +55,8 @@ const (
 // take reads a page. After more than maxGap without one, counting starts afresh, so that the
 // outage stays a gap.
 func (e *endpoint) take(page []byte, at time.Time, maxGap time.Duration) error {
-	if at.Sub(e.health.ReadAt) > maxGap {
+	afterGap := at.Sub(e.health.ReadAt) > maxGap
+	if afterGap {
 		e.tracker, e.window, e.unread = tracker{}, window{}, fleet.Activity{}
 	}
 	// The page of an engine that is running is spared this search.
@@ -73,6 +76,11 @@ func (e *endpoint) take(page []byte, at time.Time, maxGap time.Duration) error {
 
 	if found.fallen != "" {
 		e.offloads = false
+	}
+	// Counters that keep falling are those of several engines behind one address.
+	fell := found.fallen != "" && at.Sub(e.notices[restartNotice].at) > time.Minute
+	if fell || afterGap && found.events < e.found.events {
+		e.restartedAt = at
 	}
 	if found.used > 0 || adapter != e.adapter {
 		e.origin = originOf(f, adapter.kind)
@@ -107,7 +115,7 @@ func (e *endpoint) collect(t *fleet.Target) relations {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	*t = fleet.Target{
-		URL: e.spec.page.String(), HostPort: e.spec.page.HostPort(), Health: e.health,
+		URL: e.spec.page.String(), HostPort: e.spec.page.HostPort(), Health: e.health, RestartedAt: e.restartedAt,
 		Owner: fleet.Owner{InstanceID: e.spec.page.HostPort()},
 		Role:  cmp.Or(e.spec.role, e.origin.role), Model: e.origin.model,
 		Dynamo: e.origin.dynamo, WorkerID: strings.Join(e.origin.workers, ", "),

@@ -189,12 +189,6 @@ func (in *Instance) AgeAt(ageS Reading, now time.Time) Reading {
 	return ageS.Plus(Known(now.Sub(in.Liveness.ReadAt).Seconds()))
 }
 
-// StateChange is the moment at which an Instance entered a State.
-type StateChange struct {
-	At    time.Time
-	State State
-}
-
 // Recalled returns a copy of an Instance that no source lists now. It is Gone if its source answers
 // without it, and Unknown if that source is down or no longer watched.
 func (s *Snapshot) Recalled(remembered *Instance) *Instance {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Kind is the program behind a Target. It is empty until a page has been read.
@@ -92,6 +93,8 @@ type Target struct {
 	MirrorOf string
 
 	Health Health
+	// RestartedAt is when its counters were last seen to start again, or zero.
+	RestartedAt time.Time
 	EngineFigures
 	// Found names the metrics that supply each Signal, and is empty for those not found.
 	Found [signalCount]string
