@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"strings"
 	"time"
@@ -70,9 +71,13 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 	if err := cmp.Or(badWindow, badOptions); err != nil {
 		return trends, err
 	}
+	var err error
+	if options.Marks, err = s.eventMarks(ctx, r, subject.Scope, window); err != nil {
+		return trends, err
+	}
 	for _, spec := range specs {
 		result, err := spec.Read(ctx, s.History, subject, window)
-		if err != nil {
+		if err := explainOutage(&result, err); err != nil {
 			return trends, err
 		}
 		drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty}
@@ -87,6 +92,16 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 		trends.Charts = append(trends.Charts, drawn)
 	}
 	return trends, nil
+}
+
+// explainOutage puts the reason why history cannot be read in the chart's place, so that the rest
+// of a page goes on. It returns any other error.
+func explainOutage(result *trend.Result, err error) error {
+	if !errors.Is(err, history.ErrUnavailable) {
+		return err
+	}
+	result.Chart, result.Note, result.Empty = nil, "", []string{"The " + err.Error() + "."}
+	return nil
 }
 
 // findChart returns a chart by name, and what the parameters say that it is about.
@@ -170,7 +185,7 @@ func (s *server) largeChart(ctx context.Context, r *request, name string) (views
 func (s *server) chartImage(ctx context.Context, r *request, name string) (*document, error) {
 	options, badOptions := r.chartOptions(imageChart)
 	result, subject, badChart := s.readChart(ctx, r, name, imageChart.points)
-	if err := cmp.Or(badOptions, badChart); err != nil {
+	if err := cmp.Or(badOptions, explainOutage(&result, badChart)); err != nil {
 		return nil, err
 	}
 	options.Standalone, options.Title = true, result.Title
@@ -183,6 +198,10 @@ func (s *server) chartImage(ctx context.Context, r *request, name string) (*docu
 	}
 	if result.Chart == nil {
 		return newDocument(svgType, chart.Message(strings.Join(result.Empty, " "), options)), nil
+	}
+	var err error
+	if options.Marks, err = s.eventMarks(ctx, r, subject.Scope, result.Window); err != nil {
+		return nil, err
 	}
 	svg, err := result.Chart.SVG(options)
 	return newDocument(svgType, svg), err

@@ -3,19 +3,18 @@ package handlers
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"strings"
 
 	"github.com/a-h/templ"
 
 	"servescope/collector/fleet"
+	"servescope/collector/replay"
 	"servescope/handlers/trend"
 	"servescope/views"
 )
 
-const (
-	stateChangesShown = 8
-	suggestionsShown  = 5
-)
+const suggestionsShown = 5
 
 func (s *server) instancePage(ctx context.Context, r *request) (templ.Component, error) {
 	// The decoded path is the id, whether or not something on the way decoded its slashes.
@@ -51,7 +50,7 @@ func (s *server) instanceDetail(ctx context.Context, r *request) (views.Instance
 		}
 		detail.EngineTrends.Title, detail.EngineTrends.Storage = "Engine", s.Storage
 	}
-	if detail.Changes, err = s.Archive.StateChanges(ctx, in.Key, stateChangesShown); err != nil {
+	if detail.Events, err = s.instanceEvents(ctx, r, in.Key); err != nil {
 		return detail, err
 	}
 	raw := in.Raw
@@ -70,6 +69,9 @@ func (s *server) findInstance(ctx context.Context, r *request, parameter string)
 	}
 	if in := r.Find(id, proxy); in != nil {
 		return in, nil
+	}
+	if r.Past != nil {
+		return nil, r.unrecorded(http.StatusNotFound, replay.Gap{}, "No Instance with the id “%s” was listed at %s.", id, r.Clock(r.Past.Asked))
 	}
 	archived, err := s.Archive.Find(ctx, id, r.ProxyName(proxy))
 	if err != nil {

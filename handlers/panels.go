@@ -20,18 +20,22 @@ func simple(component func(views.View) templ.Component) panel {
 
 func (s *server) panels() map[string]panel {
 	return map[string]panel{
-		"summary":   simple(views.Summary),
-		"findings":  simple(views.Findings),
-		"topology":  topologyPanel,
-		"trends":    s.trendsPanel,
-		"instances": instancesPanel,
-		"sources":   sourcesPanel,
-		"instance":  s.instancePanel,
-		"engines":   s.enginesPanel,
-		"targets":   s.targetsPanel,
-		"chart":     s.chartPanel,
+		"summary":      simple(views.Summary),
+		"findings":     simple(views.Findings),
+		"all-findings": s.allFindingsPanel,
+		"topology":     topologyPanel,
+		"trends":       s.trendsPanel,
+		"instances":    instancesPanel,
+		"sources":      sourcesPanel,
+		"instance":     s.instancePanel,
+		"engines":      s.enginesPanel,
+		"targets":      s.targetsPanel,
+		"chart":        s.chartPanel,
 	}
 }
+
+// importViews names the screens and panels that are rendered afresh for every request.
+var importViews = []string{"traces"}
 
 func (s *server) buildPanel(ctx context.Context, r *request, name string) (templ.Component, error) {
 	panels := s.panels()

@@ -19,6 +19,8 @@ type request struct {
 	path string
 	// origin is the scheme and host at which other sites reach the console.
 	origin string
+	// horizon is the start of the retention, whichever time the Snapshot is of.
+	horizon time.Time
 }
 
 func (s *server) newView() views.View {

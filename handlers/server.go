@@ -5,6 +5,7 @@ package handlers
 import (
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
@@ -13,15 +14,20 @@ import (
 	"servescope/collector/archive"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
+	"servescope/collector/intake"
+	"servescope/collector/replay"
 )
 
 // Config is what the routes read from.
 type Config struct {
-	Snapshot func() *fleet.Snapshot
-	History  *history.Store
-	Archive  *archive.Archive
-	Access   Access
-	ProxyUI  ProxyUI
+	Snapshot  func() *fleet.Snapshot
+	History   *history.Store
+	Archive   *archive.Archive
+	Retention time.Duration
+	Tracing
+	Intake  intake.Intake
+	Access  Access
+	ProxyUI ProxyUI
 	// Storage says where history is kept and for how long, as a sentence.
 	Storage string
 	Demo    bool
@@ -31,17 +37,18 @@ type Config struct {
 
 type server struct {
 	Config
-	cache renderCache
+	cache  renderCache
+	player *replay.Player
 }
 
 // New returns the console's routes.
 func New(config Config) *echo.Echo {
-	s := &server{Config: config}
+	s := &server{Config: config, player: replay.NewPlayer(config.Archive)}
 	e := echo.New()
 	e.HTTPErrorHandler = s.handleError
 	e.Pre(config.Access.stripPrefix)
 	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true, DisableErrorHandler: true}))
-	e.Use(config.Access.browserRules, config.Access.guard)
+	e.Use(config.Access.browserRules, s.noteDeniedExports, config.Access.guard)
 
 	get := func(path string, handler echo.HandlerFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler)
@@ -53,6 +60,9 @@ func New(config Config) *echo.Echo {
 	for path, render := range map[string]renderer{
 		"/":                    html(s.overviewPage),
 		"/instances/*":         html(s.instancePage),
+		"/findings":            html(s.findingsPage),
+		"/api/v1/findings":     asJSON(s.findingsJSON),
+		"/api/v1/events":       asJSON(s.eventsJSON),
 		"/engines":             html(s.enginesPage),
 		"/api/v1/engines":      asJSON(s.enginesJSON),
 		"/fragments/:panel":    s.fragment,
@@ -70,6 +80,9 @@ func New(config Config) *echo.Echo {
 	} {
 		get(path, s.perSnapshot(render))
 	}
+	e.POST("/imports", s.direct(s.importForm))
+	e.POST("/api/v1/imports", s.direct(s.importJSON))
+	s.routeTraces(e)
 	return e
 }
 

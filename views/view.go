@@ -28,12 +28,15 @@ type View struct {
 	Framed bool
 	// Demo marks simulated data.
 	Demo bool
+	// Rewinds marks a page that can show an earlier time. Past is nil unless it does.
+	Rewinds bool
+	Past    *Past
 }
 
 // The parameters that links carry along.
 var (
 	listParams   = []string{"q", "state", "proxy", "resources", "trouble", "sort", "order", "view", "limit", "page"}
-	rangeParams  = []string{"range", "since"}
+	rangeParams  = []string{"range", "since", "at"}
 	viewerParams = []string{"theme", "tz"}
 )
 

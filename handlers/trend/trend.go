@@ -55,6 +55,7 @@ type lineReader func(reader) ([]chart.Line, error)
 // Result is a chart that has been read.
 type Result struct {
 	Title, Note, Unit string
+	Window            history.Window
 	Lines             []chart.Line
 	// Chart is nil if there is nothing to draw. Empty then says why.
 	Chart chart.Chart
@@ -85,7 +86,7 @@ func Names() []string {
 func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject, window history.Window) (Result, error) {
 	r := reader{ctx, store, subject, window}
 	lines, err := r.lines(spec.lines...)
-	result := Result{Title: spec.title, Unit: spec.axis.Unit, Lines: lines}
+	result := Result{Title: spec.title, Unit: spec.axis.Unit, Window: window, Lines: lines}
 	if spec.retitle != nil {
 		result.Title = cmp.Or(spec.retitle(subject), spec.title)
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	Theme string
 	// Title and Caption name the image for screen readers. Only a Standalone image draws them.
 	Title, Caption string
+	// Marks are drawn on a chart over time.
+	Marks []Mark
 }
 
 func (o Options) withDefaults() Options {

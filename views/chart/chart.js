@@ -78,6 +78,15 @@
     if (rows.length > MAX_ROWS) box.append(element("div", "chart-readout-note", `and ${rows.length - MAX_ROWS} more, none higher`));
   }
 
+  // A mark speaks from its line, and from its shape and count above the plot.
+  function marksAt(chart, plot) {
+    const near = [...chart.querySelectorAll(".chart-mark")].filter((mark) => {
+      const { left, right } = (pointer.y < plot.top ? mark : mark.querySelector("rect")).getBoundingClientRect();
+      return left - SNAP_PX / 2 <= pointer.x && pointer.x <= right + SNAP_PX / 2;
+    });
+    return near.flatMap((mark) => mark.querySelector("title").textContent.split("\n"));
+  }
+
   function place(node, sizes) {
     for (const [name, px] of Object.entries(sizes)) node.style[name] = `${Math.round(px)}px`;
   }
@@ -106,6 +115,7 @@
     crosshair.classList.toggle("chart-wide", width > 2);
     place(crosshair, { left: plot.left + reading.left * plot.width, top: plot.top, width, height: plot.height });
     fill(reading);
+    box.append(...marksAt(chart, plot).map((line) => element("div", "chart-readout-mark", line)));
     if (!box.isConnected) document.body.append(crosshair, box);
     placeBox();
     timer ??= setInterval(show, REFRESH_MS); // the data may change under a resting pointer

@@ -26,8 +26,9 @@ const (
 type sheet struct {
 	Options
 	pen         *pen
-	left, right int // the margins
-	y           int // the height used so far
+	marks       bytes.Buffer // the Marks as drawn, on top of all else
+	left, right int          // the margins
+	y           int          // the height used so far
 }
 
 func newSheet(o Options) *sheet {
@@ -127,6 +128,7 @@ func (s *sheet) finish(message string, marks, readout []byte) []byte {
 	}
 	svg.Write(marks)
 	svg.Write(s.pen.shapes())
+	svg.Write(s.marks.Bytes())
 	svg.WriteString("</svg>")
 	return svg.Bytes()
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const shutdownGrace = 3 * time.Second
+// ShutdownGrace is how long requests in flight get to finish.
+const ShutdownGrace = 3 * time.Second
 
 // Main runs a command until it ends or is told to stop, and exits with 1 if it fails.
 func Main(command *cobra.Command) {
@@ -73,7 +74,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), ShutdownGrace)
 	defer cancel()
 	if server.Shutdown(grace) != nil {
 		return server.Close()
