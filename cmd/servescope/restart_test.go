@@ -100,7 +100,7 @@ func TestHistoryAndVanishedInstancesOutliveTheProcess(t *testing.T) {
 			proxy.Break(nil)
 			second.waitForInstances("state=gone", 2)
 			for _, id := range []string{"leaves%2Ffirst", "leaves%20unseen"} {
-				wantPhrases(t, second.page("/instances/"+id).text(), "Gone", "NVIDIA L40S", "State changes gone", "alive")
+				wantPhrases(t, second.page("/instances/"+id).text(), "Gone", "NVIDIA L40S", "Vanished", "Joined")
 				second.waitForCurve("signal=cpu&instance="+id, having("11"))
 			}
 			second.waitForCurve("signal=cpu", func(shape string) bool { return strings.HasPrefix(shape, "11") && strings.Contains(shape, "22") })

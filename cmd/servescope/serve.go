@@ -131,11 +131,10 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 		return lib, err
 	}
 	cleanup.add(config.Archive.Close)
-	frameBytes := int64(s.retentionSize.Base2Bytes) / 4
-	config.Replay = replay.NewRecorder(ctx, config.Archive, replay.Limits{Poll: s.poll, Retention: config.Retention, Bytes: frameBytes})
+	config.Replay = replay.NewRecorder(ctx, config.Archive, replay.Limits{Poll: s.poll, Retention: config.Retention, Bytes: s.frameBytes()})
 	cleanup.add(config.Replay.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes() - frameBytes}
+	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes() - s.frameBytes()}
 	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
 		return lib, err
 	}
@@ -146,6 +145,9 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 	// The history admits one server, so any upload that lies here was left by one that was killed.
 	return lib, os.RemoveAll(lib.Spool)
 }
+
+// frameBytes is the share of --retention-size that goes to showing pages at an earlier time.
+func (s *settings) frameBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
 
 func browsableURL(address *net.TCPAddr) string {
 	if address.IP.IsUnspecified() {

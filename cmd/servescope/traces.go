@@ -51,7 +51,7 @@ func startTracing(ctx context.Context, s *settings, store *archive.Traces, backg
 	return tracing, nil
 }
 
-// liveBytes is the live requests' share of --retention-size. The history has the rest.
+// liveBytes is the live requests' share of --retention-size.
 func (s *settings) liveBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
 
 // sendSimulatedTraces posts to the console's own receiver until ctx ends.

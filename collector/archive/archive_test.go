@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,16 +40,6 @@ func save(t *testing.T, a *Archive, second int64, key fleet.Key, state fleet.Sta
 	check(t, a.Save(t.Context(), time.Unix(second, 0), []*fleet.Instance{{Key: key, State: state}}))
 }
 
-func changes(t *testing.T, a *Archive, key fleet.Key) (states []fleet.State) {
-	t.Helper()
-	all, err := a.StateChanges(t.Context(), key, 10)
-	check(t, err)
-	for _, change := range all {
-		states = append(states, change.State)
-	}
-	return states
-}
-
 func TestFindAfterReopening(t *testing.T) {
 	const id = "上海/a'; DROP TABLE instances; --\x00%"
 	path := newPath(t)
@@ -67,31 +56,6 @@ func TestFindAfterReopening(t *testing.T) {
 		if err != nil || (in == nil) != (test.want == "") || in != nil && in.Key != (fleet.Key{Proxy: test.want, ID: id}) {
 			t.Errorf("Find(%q, %q) = %v, %v, want the one on %q", test.id, test.proxy, in, err, test.want)
 		}
-	}
-}
-
-func TestOnlyChangesOfStateAreLogged(t *testing.T) {
-	a, key := open(t, newPath(t)), fleet.Key{Proxy: "p", ID: "a"}
-	for i, state := range []fleet.State{fleet.Alive, fleet.Alive, fleet.Unknown, fleet.Alive, fleet.Stale, fleet.Alive, fleet.Gone} {
-		save(t, a, int64(i), key, state)
-	}
-	if got, want := changes(t, a, key), []fleet.State{fleet.Gone, fleet.Alive, fleet.Stale, fleet.Alive}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestPruneKeepsTheLatestChangeOfWhatStays(t *testing.T) {
-	a, old, current := open(t, newPath(t)), fleet.Key{ID: "old"}, fleet.Key{ID: "current"}
-	save(t, a, 1, old, fleet.Gone)
-	save(t, a, 1, current, fleet.Stale)
-	save(t, a, 2, current, fleet.Alive)
-	save(t, a, 9, current, fleet.Alive)
-	check(t, a.Prune(t.Context(), time.Unix(5, 0)))
-
-	left, err := a.SavedSince(t.Context(), time.Time{})
-	check(t, err)
-	if len(left) != 1 || left[0].Key != current || changes(t, a, old) != nil || !slices.Equal(changes(t, a, current), []fleet.State{fleet.Alive}) {
-		t.Errorf("left %v, with changes %q and %q", left, changes(t, a, old), changes(t, a, current))
 	}
 }
 
@@ -119,10 +83,12 @@ func TestAFileThatCannotBeReadIsLeftUntouched(t *testing.T) {
 const (
 	versionOne = `
 		CREATE TABLE instances (proxy TEXT NOT NULL, id TEXT NOT NULL, saved_ms INTEGER NOT NULL, record TEXT NOT NULL, PRIMARY KEY (id, proxy)) STRICT;
-		CREATE TABLE state_changes (proxy TEXT NOT NULL, id TEXT NOT NULL, at_ms INTEGER NOT NULL, state TEXT NOT NULL) STRICT;
-		CREATE INDEX state_changes_of_instance ON state_changes (id, proxy, at_ms);
+		CREATE TABLE findings (id TEXT NOT NULL, proxy TEXT NOT NULL, place TEXT NOT NULL, rule TEXT NOT NULL, raised_ms INTEGER NOT NULL, last_seen_ms INTEGER,
+			interrupted INTEGER NOT NULL, peak_ms INTEGER NOT NULL, severity INTEGER NOT NULL, rules TEXT NOT NULL, search TEXT NOT NULL, record TEXT NOT NULL) STRICT;
+		INSERT INTO findings VALUES ('a', 'p:8002', '', 'gpu_hot', 1000, 3000, 0, 2000, 3, ' gpu_hot slow_decode ', '', '{
+			"Rule": "gpu_hot", "Place": {"Instance": {"proxy": "p:8002", "id": "a"}, "Name": "n"}, "Severity": 3, "Label": "l", "Summary": "s", "Evidence": "e",
+			"Advice": "a", "Since": "1970-01-01T00:00:00Z", "Chart": "c", "Symptoms": [{"Rule": "slow_decode", "Severity": 2}]}');
 		INSERT INTO instances VALUES ('p:8002', 'a', 1000, '` + versionOneRecord + `');
-		INSERT INTO state_changes VALUES ('p:8002', 'a', 1000, 'gone');
 		PRAGMA user_version = 1`
 	versionOneRecord = `{
 		"proxy": "p:8002", "id": "a", "origin": "proxy", "host": "h", "port": 9001, "model": "m", "endpoints": ["chat"], "tags": ["prod"],
@@ -164,7 +130,13 @@ func TestTheFirstStorageFormatStillOpens(t *testing.T) {
 	if diff := cmp.Diff(want, got, addedSince); diff != "" {
 		t.Errorf("(-stored +read):\n%s", diff)
 	}
-	if got := changes(t, a, in.Key); !slices.Equal(got, []fleet.State{fleet.Gone}) {
-		t.Errorf("changes = %q, want gone", got)
+
+	episodes, _, err := a.Episodes(t.Context(), fleet.FindingFilter{Rule: "slow_decode"}, always, 0, 10)
+	check(t, err)
+	if diff := cmp.Diff([]fleet.Episode{{Peak: time.Unix(2, 0), LastSeen: time.Unix(3, 0), Finding: fleet.Finding{
+		Rule: "gpu_hot", Place: fleet.Place{Instance: in.Key, Name: "n"}, Severity: fleet.Critical, Label: "l", Summary: "s", Evidence: "e",
+		Advice: "a", Since: time.Unix(0, 0), Chart: "c", Symptoms: []fleet.Finding{{Rule: "slow_decode", Severity: fleet.Warning}},
+	}}}, episodes); diff != "" {
+		t.Errorf("(-stored +read):\n%s", diff)
 	}
 }
