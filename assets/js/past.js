@@ -15,16 +15,27 @@
   followURL();
   document.addEventListener("servescope:view", followURL);
 
+  const timeZone = new URLSearchParams(location.search).get("tz") || Intl.DateTimeFormat().resolvedOptions().timeZone;
+  function wallClock(date) {
+    const format = new Intl.DateTimeFormat("en-US", {
+      timeZone, timeZoneName: "short", hourCycle: "h23", year: "numeric", month: "2-digit", day: "2-digit", hour: "2-digit", minute: "2-digit", second: "2-digit",
+    });
+    const t = Object.fromEntries(format.formatToParts(date).map(({ type, value }) => [type, value]));
+    return [`${t.year}-${t.month}-${t.day}`, `${t.hour}:${t.minute}:${t.second}`, t.timeZoneName];
+  }
+
+  // The first render had to guess the zone, and no poll redraws the banner.
+  const time = document.querySelector(".past time");
+  if (time && document.body.dataset.zone !== timeZone) time.textContent = wallClock(new Date(time.dateTime)).join(" ");
+
   const picker = document.getElementById("time-picker");
   if (!picker) return;
   const field = picker.querySelector("[name=at]");
 
-  // The page may have been open for hours, and its first render had to guess the zone.
+  // The page may have been open for hours.
   picker.addEventListener("toggle", () => {
     if (!picker.open) return;
-    const timeZone = new URLSearchParams(location.search).get("tz") || Intl.DateTimeFormat().resolvedOptions().timeZone;
-    const shown = new Date(document.body.dataset.at * 1000 || Date.now());
-    field.value = shown.toLocaleString("sv-SE", { timeZone }).replace(" ", "T");
+    field.value = wallClock(new Date(document.body.dataset.at * 1000 || Date.now())).slice(0, 2).join("T");
     picker.querySelector("[data-zone-name]").textContent = timeZone;
     field.focus();
   });
@@ -37,12 +48,5 @@
     event.stopPropagation();
     picker.open = false;
     picker.querySelector("summary").focus();
-  });
-
-  // No poll redraws the banner, and it too may have come in the wrong zone.
-  addEventListener("DOMContentLoaded", () => {
-    const time = document.querySelector(".past time");
-    if (!time || new URLSearchParams(location.search).get("tz") || document.body.dataset.zone === Intl.DateTimeFormat().resolvedOptions().timeZone) return;
-    time.textContent = new Date(time.dateTime).toLocaleString("sv-SE", { timeZoneName: "short" });
   });
 })();

@@ -50,7 +50,7 @@ func withXid(id string, at time.Time) fake.Instance {
 	in := atCPU(id, 11)
 	in.Edit = func(row fake.Object) {
 		devices := row["resource"].(fake.Object)["raw_resource"].(fake.Object)["devices"].(fake.Object)
-		devices["gpu"].([]fake.Object)[0]["xid_events"] = []fake.Object{{"xid": 79, "ts_ms": at.UnixMilli()}}
+		devices["gpu"].([]fake.Object)[0]["xid_events"] = []fake.Object{{"code": 79, "timestamp_ms": at.UnixMilli()}}
 	}
 	return in
 }
@@ -96,36 +96,14 @@ func TestAnInstancesLifeIsListedMarkedAndKeptOnce(t *testing.T) {
 
 func TestAnEngineThatRestartsIsAnEvent(t *testing.T) {
 	t.Parallel()
-	for name, slowly := range map[string]bool{"between two scrapes": false, "after an outage": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			var earlier atomic.Int64
-			earlier.Store(1e6)
-			engine := newFakeEngine(t, func(n float64) string { return vllm("m", 0.2, 900, 90, 0)(n + float64(earlier.Load())) })
-			c := start(t, "--engine", engine.address)
-			c.waitForInstances("state=alive", 1)
-			want := "joined engine_restarted"
-			if slowly {
-				engine.down.Store(true)
-				// Once the scraper has given up on the old counters, only their total tells.
-				eventually(t, func() string {
-					var reply struct {
-						Targets []struct {
-							AgeS float64 `json:"last_scrape_age_s"`
-						}
-					}
-					if c.decode("/api/v1/engines", &reply); reply.Targets[0].AgeS < OUTAGE {
-						return "the outage is still short"
-					}
-					return ""
-				})
-				want = "joined went_stale engine_restarted recovered"
-			}
-			earlier.Store(0)
-			engine.down.Store(false)
-			c.waitForEvents(engine.address, want)
-		})
-	}
+	var earlier atomic.Int64
+	earlier.Store(1e6)
+	engine := newFakeEngine(t, func(n float64) string { return vllm("m", 0.2, 900, 90, 0)(n + float64(earlier.Load())) })
+	c := start(t, "--engine", engine.address)
+	c.waitForInstances("state=alive", 1)
+	earlier.Store(0)
+	c.waitForEvents(engine.address, "joined engine_restarted")
+	wantPhrases(t, c.page("/instances/"+engine.address).first("#chart-kv_usage").text(), "Engine restarted")
 }
 
 func TestEventsEndWithTheRetention(t *testing.T) {

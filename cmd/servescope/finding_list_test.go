@@ -63,21 +63,21 @@ func TestFindingsPageAndAPIAgreeOnEveryQuery(t *testing.T) {
 	t.Parallel()
 	c := startAfterIncidents(t)
 	for query, want := range map[string]string{
-		"state=current":                         "stuck:current quiet:current",
-		"state=past":                            "was:past Öl:past",
-		"state=current&severity=critical":       "stuck:current",
-		"state=all&rule=instance_stale":         "stuck:current quiet:current was:past",
-		"state=all&rule=stale":                  "",
-		"state=all&instance=was":                "was:past",
-		"state=all&instance=was&proxy=another":  "",
+		"state=current":                                "stuck:current quiet:current",
+		"state=past":                                   "was:past Öl:past",
+		"state=current&severity=critical":              "stuck:current",
+		"state=all&rule=instance_stale":                "stuck:current quiet:current was:past",
+		"state=all&rule=stale":                         "",
+		"state=all&instance=was":                       "was:past",
+		"state=all&instance=was&proxy=another":         "",
 		"state=all&instance=was&proxy=" + fake.ProxyID: "was:past",
-		"state=all&q=%C3%B6L+HOT_":              "Öl:past",
-		"state=all&q=QUIET+stale":               "quiet:current",
-		"state=all&q=%25":                       "",
-		"state=all&limit=3":                     "stuck:current quiet:current was:past",
-		"state=all&limit=3&page=2":              "Öl:past",
-		"state=all&limit=1&page=2":              "quiet:current",
-		"state=past&limit=1&page=2":             "Öl:past",
+		"state=all&q=%C3%B6L+HOT_":                     "Öl:past",
+		"state=all&q=QUIET+stale":                      "quiet:current",
+		"state=all&q=%25":                              "",
+		"state=all&limit=3":                            "stuck:current quiet:current was:past",
+		"state=all&limit=3&page=2":                     "Öl:past",
+		"state=all&limit=1&page=2":                     "quiet:current",
+		"state=past&limit=1&page=2":                    "Öl:past",
 	} {
 		c.waitForFindings(query, want)
 		var got []string

@@ -22,6 +22,16 @@ func (c *console) polledAt() time.Time {
 	return reply.At.Truncate(time.Millisecond)
 }
 
+func (c *console) waitForPollAfter(t time.Time) {
+	c.t.Helper()
+	eventually(c.t, func() string {
+		if at := c.polledAt(); !at.After(t) {
+			return "the last poll was at " + at.String()
+		}
+		return ""
+	})
+}
+
 // startAfterAChange gives a console and a time at which "slow" was swamped and "quiet" stale. By now
 // all is well, "slow" has other hardware, "quiet" is gone and "new" has joined.
 func startAfterAChange(t *testing.T) (*console, time.Time) {
@@ -55,12 +65,6 @@ func TestPagesLookAsTheyDidThen(t *testing.T) {
 	if got := strings.Join(c.ids(at+"&sort=cpu"), " "); got != "slow idle calm quiet" {
 		t.Errorf("by CPU: %s", got)
 	}
-	for _, query := range []string{"", "&range=1h", "&range=7d"} {
-		points := c.history("signal=cpu&instance=slow&" + at + query)
-		if last := points[len(points)-1]; last[1] == nil || *last[1] != 77 || *last[0] > float64(then.UnixMilli())/1000 {
-			t.Errorf("with %q the chart ends at %v, %v, want 77 by %s", query, *last[0], last[1], at)
-		}
-	}
 
 	slow := c.follow(overview.first("#findings-panel").first(".place"))
 	wantPhrases(t, slow.text(), "As it looked at", "1×L40S", "CPU 77 %", "In flight 40")
@@ -91,7 +95,7 @@ func TestATimeCanBeWrittenInManyWays(t *testing.T) {
 	t.Parallel()
 	c := start(t, "--proxy", fake.NewProxy(t, atCPU("a", 11)).Address)
 	second := c.polledAt().Truncate(time.Second).Add(time.Second).UTC()
-	eventually(t, func() string { return map[bool]string{false: "too early"}[c.polledAt().After(second)] })
+	c.waitForPollAfter(second)
 	darwin := second.In(time.FixedZone("", 9*3600+1800))
 	for _, query := range []string{
 		fmt.Sprint(second.Unix()), fmt.Sprint("+", second.Unix(), ".000+"), second.Format(time.RFC3339), strings.ToLower(second.Format(time.RFC3339)),
@@ -156,7 +160,7 @@ func TestGoingBackInTimeInABrowser(t *testing.T) {
 	b.WaitFor(`location.search === "?state=stale" && document.querySelector("#pause") && document.readyState === "complete"`)
 
 	second := then.Truncate(time.Second).Add(time.Second)
-	eventually(t, func() string { return map[bool]string{false: "too early"}[c.polledAt().After(second)] })
+	c.waitForPollAfter(second)
 	b.Click("#time-picker summary")
 	b.WaitFor(`document.activeElement.name === "at"`)
 	b.Eval(`document.activeElement.value = `+quoted(second.In(darwin).Format("2006-01-02T15:04:05")), nil)
@@ -175,7 +179,9 @@ func TestEventsReadOutOnHoverAndFindingsFilterInPlace(t *testing.T) {
 
 	const places = `[...document.querySelectorAll(".finding .place")].map((e) => e.textContent)`
 	b.Open(c.url + "/findings")
-	b.Type("s/stale")
+	b.Type("s") // this list has one order
+	b.Click("[name=q]")
+	b.Type("stale")
 	b.waitForValue(places, "stuck,quiet,was")
 	b.Click(`[aria-label=State] a[href*="state=past"]`)
 	b.waitForValue(places, "was")

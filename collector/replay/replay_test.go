@@ -93,7 +93,7 @@ func TestStatesAreRightToThePollWhileWholeFramesAreRare(t *testing.T) {
 }
 
 func TestTheWorstAreFollowedClosely(t *testing.T) {
-	r, states := newRig(t, time.Hour, 2_000_000), make([]fleet.State, 3000)
+	r, states := newRig(t, time.Hour, 500_000), make([]fleet.State, 3000)
 	for i := range states {
 		states[i] = fleet.Alive
 	}

@@ -26,9 +26,9 @@ type Mark struct {
 // Sizes in px.
 const (
 	// markWidth holds a shape and its count, and markRow is their height above the plot.
-	markWidth, markRow = 28, 11
-	markShapeWidth     = 10
-	markTextWidth      = 520
+	markWidth, markRow       = 28, 11
+	markShapeWidth, markLift = 10, 3
+	markTextWidth            = 520
 )
 
 // markShapes match the pages' status marks. Each starts from its middle.
@@ -97,11 +97,11 @@ func (s *sheet) drawMarks(p *plot, w window) {
 	}
 	for _, c := range clusters(s.Marks, w, p) {
 		lines, count := c.describe(layout, s.Zone)
-		severity, x, y := c.kinds[0].Severity, min(c.x, s.Width-markShapeWidth/2), p.Top-markRow/2
+		severity, x, y := c.kinds[0].Severity, min(c.x, s.Width-markShapeWidth/2), p.Top-markLift
 		fmt.Fprintf(&s.marks, `<g class="chart-mark chart-%s"><title>%s</title><path class="chart-mark-line" d="M%d %dV%d"/><path class="chart-mark-shape" d="M%d %d%s"/>`,
 			severity, strings.Join(lines, "\n"), c.x, p.Top, p.Bottom, x, y, markShapes[severity])
 		if label := shortCount(count); count > 1 && x+markWidth-markShapeWidth/2 <= s.Width {
-			fmt.Fprintf(&s.marks, `<text x="%d" y="%d">%s</text>`, x+markShapeWidth/2+1, y+3, label)
+			fmt.Fprintf(&s.marks, `<text x="%d" y="%d">%s</text>`, x+markShapeWidth/2+1, p.Top-1, label)
 		}
 		fmt.Fprintf(&s.marks, `<rect x="%d" y="%d" width="%d" height="%d"/></g>`, x-markShapeWidth/2, p.Top-markRow, markShapeWidth, markRow+p.Height())
 	}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"servescope/collector"
+	"servescope/collector/archive"
+	"servescope/collector/demo"
+	"servescope/collector/fleet"
+	"servescope/collector/replay"
+	"servescope/handlers"
+)
+
+// simulatedSnapshot reads a simulated fleet through the real clients until a Snapshot is ready.
+func simulatedSnapshot(t testing.TB, size demo.Config, ready func(*fleet.Snapshot) bool) (*fleet.Snapshot, collector.Config) {
+	t.Helper()
+	check := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	simulated, err := demo.Start(size)
+	check(err)
+	defer simulated.Close()
+	s := testSettings(t)
+	var cleanup closers
+	t.Cleanup(func() { check(cleanup.close()) })
+	s.demo = size.Instances
+	config := collector.Config{Interval: s.poll, Retention: time.Hour, Log: slog.New(slog.DiscardHandler)}
+	check(connectSources(s, simulated, &config, &cleanup))
+	_, err = openStores(t.Context(), s, s.dataDir, &config, &cleanup, io.Discard)
+	check(err)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	c, err := collector.Start(ctx, config)
+	stopped := make(chan struct{})
+	defer func() { cancel(); <-stopped }()
+	go func() {
+		defer close(stopped)
+		if err == nil {
+			c.Run(ctx)
+		}
+	}()
+	check(err)
+	var snapshot *fleet.Snapshot
+	eventually(t, func() string {
+		if snapshot = c.Snapshot(); !ready(snapshot) {
+			return "the fleet has not been read yet"
+		}
+		return ""
+	})
+	return snapshot, config
+}
+
+// record keeps a Snapshot as the one frame of a new archive.
+func record(t testing.TB, s *fleet.Snapshot) *archive.Archive {
+	t.Helper()
+	a, err := archive.Open(t.Context(), filepath.Join(t.TempDir(), "archive.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { a.Close() })
+	recorder := replay.NewRecorder(t.Context(), a, replay.Limits{Retention: time.Hour, Bytes: 1 << 30})
+	recorder.Offer(s)
+	if err := errors.Join(recorder.Close(), recorder.Err(), a.Record(t.Context(), archive.Poll{Session: s.At, At: s.At})); err != nil {
+		t.Fatal(err)
+	}
+	return a
+}
+
+// A field that is added to the Snapshot and shown, but not recorded, fails here.
+func TestARecordedSnapshotRendersLikeTheLiveOne(t *testing.T) {
+	t.Parallel()
+	live, config := simulatedSnapshot(t, demo.Config{Instances: 12}, func(s *fleet.Snapshot) bool {
+		engines := s.EngineGroup(fleet.WholeFleet)
+		return len(s.Findings) > 0 && engines != nil && engines.Minute.Quantile(fleet.TTFT, 0.9).IsKnown()
+	})
+	moment, err := replay.NewPlayer(record(t, live)).At(t.Context(), live.At)
+	if err != nil {
+		t.Fatal(err)
+	}
+	moment.At = live.At // to the nanosecond
+
+	paths := []string{"summary", "findings", "all-findings", "topology", "trends", "instances", "instances?view=table", "engines"}
+	for _, in := range live.Instances {
+		paths = append(paths, "instance?id="+url.QueryEscape(in.ID))
+	}
+	words := func(s *fleet.Snapshot, path string) []string {
+		reply := httptest.NewRecorder()
+		handlers.New(handlers.Config{
+			Snapshot: func() *fleet.Snapshot { return s }, History: config.History, Archive: config.Archive, Retention: time.Hour, Log: config.Log,
+		}).ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost/fragments/"+path, nil))
+		if reply.Code != http.StatusOK {
+			t.Fatalf("%s: %d %s", path, reply.Code, reply.Body)
+		}
+		text, _, _ := strings.Cut(parseHTML(reply.Body.String()).text(), "Raw JSON")
+		return strings.Fields(text)
+	}
+	for _, path := range paths {
+		if diff := cmp.Diff(words(live, path), words(moment.Snapshot, path)); diff != "" {
+			t.Errorf("%s (-live +recorded):\n%s", path, diff)
+		}
+	}
+}
+
+// BenchmarkFrame writes and reads one whole frame of Instances with 8 GPUs each.
+func BenchmarkFrame(b *testing.B) {
+	for _, size := range []int{100, 1000, 10_000} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			s, _ := simulatedSnapshot(b, demo.Config{Instances: size, Uniform: true}, func(s *fleet.Snapshot) bool { return s.Summary.GPUs >= 8*size })
+			var a *archive.Archive
+			b.Run("write", func(b *testing.B) {
+				for b.Loop() {
+					a = record(b, s)
+				}
+				frames, err := a.Frames(b.Context(), archive.Period{From: s.At, To: s.At})
+				if err != nil {
+					b.Fatal(err)
+				}
+				b.ReportMetric(float64(len(frames[0].Data)), "B/frame")
+			})
+			a = record(b, s)
+			b.Run("read", func(b *testing.B) {
+				for b.Loop() {
+					if _, err := replay.NewPlayer(a).At(b.Context(), s.At); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		})
+	}
+}
