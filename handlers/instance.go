@@ -50,6 +50,9 @@ func (s *server) instanceDetail(ctx context.Context, r *request) (views.Instance
 		}
 		detail.EngineTrends.Title, detail.EngineTrends.Storage = "Engine", s.Storage
 	}
+	if detail.Requests, err = s.requestsOf(ctx, r, in); err != nil {
+		return detail, err
+	}
 	if detail.Events, err = s.instanceEvents(ctx, r, in.Key); err != nil {
 		return detail, err
 	}

@@ -14,6 +14,9 @@ type frame struct {
 	KDNs        []fleet.KDN
 	TargetsFile fleet.TargetsFile
 	Warnings    []string
+	Undecided   bool
+	Verdicts    []fleet.Verdict
+	Heat        fleet.HeatLimits
 	// Findings and Agents are those that belong to no Instance.
 	Findings []fleet.Finding
 	Agents   []*fleet.Agent
@@ -42,9 +45,9 @@ type target struct {
 func newFrame(s *fleet.Snapshot, instances []*fleet.Instance, dropped []fleet.Key) *frame {
 	f := &frame{
 		Proxies: s.Proxies, Scheduler: s.Scheduler, KDNs: s.KDNs, TargetsFile: s.TargetsFile, Warnings: s.Warnings,
-		Findings: sourceFindings(s),
-		Agents:   slices.DeleteFunc(slices.Clone(s.Agents), func(a *fleet.Agent) bool { return len(a.Serves) > 0 }),
-		Dropped:  dropped, Instances: make([]instance, len(instances)), Sought: map[fleet.Kind]map[fleet.Signal]fleet.Sought{},
+		Undecided: s.Undecided, Verdicts: s.Verdicts, Heat: s.Heat, Findings: sourceFindings(s),
+		Agents:  slices.DeleteFunc(slices.Clone(s.Agents), func(a *fleet.Agent) bool { return len(a.Serves) > 0 }),
+		Dropped: dropped, Instances: make([]instance, len(instances)), Sought: map[fleet.Kind]map[fleet.Signal]fleet.Sought{},
 	}
 	for i, in := range instances {
 		kept := &f.Instances[i]
@@ -109,6 +112,7 @@ func (l listed) apply(f *frame) {
 // seal completes a Snapshot with the Instances, and with the sources as of the last frame.
 func (l listed) seal(s *fleet.Snapshot, last *frame) {
 	s.Proxies, s.Scheduler, s.KDNs, s.Warnings = last.Proxies, last.Scheduler, last.KDNs, last.Warnings
+	s.Undecided, s.Verdicts, s.Heat = last.Undecided, last.Verdicts, last.Heat
 	s.Findings, s.Agents = last.Findings, last.Agents
 	engines := fleet.Engines{File: last.TargetsFile}
 	// Instances may share an agent or a target.

@@ -63,6 +63,10 @@ func lookOfSources(s *fleet.Snapshot) look {
 	for _, kdn := range s.KDNs {
 		note(&l, [2]string{kdn.ID, string(kdn.State)})
 	}
+	note(&l, s.Undecided)
+	for _, verdict := range s.Verdicts {
+		note(&l, [2]string{verdict.Model, string(verdict.Bottleneck)})
+	}
 	for _, found := range sourceFindings(s) {
 		l.noteFinding(found)
 	}
