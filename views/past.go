@@ -41,7 +41,7 @@ func (p *Past) urlAt(t time.Time) templ.SafeURL {
 func (v View) asOf(t time.Time) View {
 	then := *v.Snapshot
 	then.At = t
-	v.Snapshot, v.Params = &then, v.kept(viewerParams)
+	v.Snapshot, v.Params, v.Past = &then, v.kept(viewerParams), &Past{Asked: t}
 	v.Params.Set("at", Timestamp(t))
 	return v
 }

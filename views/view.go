@@ -68,6 +68,9 @@ func (v View) kept(names []string) url.Values {
 
 // pageURL leads to another page, keeping the time range and the viewer's settings.
 func (v View) pageURL(path string, pairs ...string) templ.SafeURL {
+	if v.Past == nil { // a timeline's at is its own cursor
+		pairs = append([]string{"at", ""}, pairs...)
+	}
 	return v.link(path, slices.Concat(rangeParams, viewerParams), pairs)
 }
 

@@ -83,6 +83,7 @@ func TestPagesLookAsTheyDidThen(t *testing.T) {
 	wantPhrases(t, guest, "As it looked at", "quiet")
 	wantNoPhrases(t, guest, "hx-trigger", "not answering")
 	wantPhrases(t, c.page("/embed/summary?"+at).text(), "As it looked at", "3 / 4 alive")
+	wantNoPhrases(t, c.body("/traces?"+at), "As it looked", `href="/?at=`)
 	wantPhrases(t, c.body("/metrics?"+at), `instance_id="new"`)
 
 	reply := c.get("/instances/new?" + at)
