@@ -18,6 +18,8 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/host"
+	"servescope/collector/journal"
+	"servescope/collector/replay"
 	"servescope/collector/upstream"
 )
 
@@ -42,6 +44,7 @@ type Config struct {
 	History    *history.Store
 	Archive    *archive.Archive
 	Log        *slog.Logger
+	Replay     *replay.Recorder
 }
 
 const (
@@ -60,6 +63,7 @@ type Collector struct {
 	polling  sync.WaitGroup
 	roster   *roster
 	assessor *finding.Assessor
+	journal  *journal.Journal
 	snapshot atomic.Pointer[fleet.Snapshot]
 }
 
@@ -83,6 +87,9 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 
 	var err error
 	if c.roster, err = recall(ctx, config.Archive, config.Retention, c.watches); err != nil {
+		return nil, fmt.Errorf("read the archive: %w", err)
+	}
+	if c.journal, err = journal.Open(ctx, config.Archive); err != nil {
 		return nil, fmt.Errorf("read the archive: %w", err)
 	}
 	if config.Engines != nil {
@@ -150,6 +157,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 	if err := c.roster.save(ctx, next.At); err != nil {
 		next.Warnings = append(next.Warnings, "Instances are not being archived: "+err.Error())
 	}
+	c.remember(ctx, next)
 	logChanges(c.config.Log, previous, next)
 	c.snapshot.Store(next)
 }

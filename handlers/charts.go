@@ -77,6 +77,10 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 	if err := cmp.Or(badWindow, badOptions); err != nil {
 		return trends, err
 	}
+	var err error
+	if options.Marks, err = s.eventMarks(ctx, r, subject.Scope, window); err != nil {
+		return trends, err
+	}
 	for _, spec := range specs {
 		result, err := spec.Read(ctx, s.History, subject, window)
 		if err := explainOutage(&result, err); err != nil {
@@ -219,6 +223,10 @@ func (s *server) chartImage(ctx context.Context, r *request, name string) (*docu
 	}
 	if result.Chart == nil {
 		return newDocument(svgType, chart.Message(strings.Join(result.Empty, " "), options)), nil
+	}
+	var err error
+	if options.Marks, err = s.eventMarks(ctx, r, subject.Scope, result.Window); err != nil {
+		return nil, err
 	}
 	svg, err := result.Chart.SVG(options)
 	return newDocument(svgType, svg), err

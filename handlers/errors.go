@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"servescope/collector/cacheroute"
@@ -20,7 +21,14 @@ type refusal struct {
 	message string
 	// suggestions are Instances that they may have meant.
 	suggestions []*fleet.Instance
+	// page takes the place of the usual error page.
+	page templ.Component
 }
+
+// seeOther sends the viewer to a better URL for the same thing.
+type seeOther string
+
+func (location seeOther) Error() string { return "see " + string(location) }
 
 func (r refusal) Error() string { return r.message }
 
@@ -49,6 +57,9 @@ func (s *server) sendError(err error, c echo.Context) error {
 	if failed, ok := errors.AsType[cacheroute.RelayError](err); ok {
 		return c.JSON(failed.Status, map[string]cacheroute.RelayError{"detail": failed})
 	}
+	if location, ok := errors.AsType[seeOther](err); ok {
+		return c.Redirect(http.StatusSeeOther, string(location))
+	}
 	path := c.Request().URL.Path
 	reply, ok := errors.AsType[refusal](err)
 	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
@@ -67,7 +78,10 @@ func (s *server) sendError(err error, c echo.Context) error {
 	case isEmbeddable(path), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
 		return c.String(reply.status, reply.message+"\n")
 	}
-	page, err := renderHTML(c.Request().Context(), views.ErrorPage(s.newView(), reply.status, reply.message, reply.suggestions))
+	if reply.page == nil {
+		reply.page = views.ErrorPage(s.newView(), reply.status, reply.message, reply.suggestions)
+	}
+	page, err := renderHTML(c.Request().Context(), reply.page)
 	if err != nil {
 		return err
 	}

@@ -38,11 +38,12 @@ func (s *server) panels() map[string]panel {
 		"phases":    s.ofSummary(views.Phases),
 		"timeline":  s.timelinePanel,
 
-		"runs":       s.runsPanel,
-		"run":        s.runPanel,
-		"aggregates": s.aggregatesPanel,
-		"run-charts": s.runChartsPanel,
-		"comparison": s.comparisonPanel,
+		"all-findings": s.allFindingsPanel,
+		"runs":         s.runsPanel,
+		"run":          s.runPanel,
+		"aggregates":   s.aggregatesPanel,
+		"run-charts":   s.runChartsPanel,
+		"comparison":   s.comparisonPanel,
 	}
 }
 

@@ -119,8 +119,9 @@ func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 		if err != nil {
 			return err
 		}
+		polledAt := r.At
 		// Other viewers may be waiting for this render when its first one leaves.
-		build := func() (*document, error) { return render(context.WithoutCancel(c.Request().Context()), r) }
+		build := func() (*document, error) { return s.rewound(render)(context.WithoutCancel(c.Request().Context()), r) }
 		var doc *document
 		if r.showsImports() {
 			doc, err = build()
@@ -132,7 +133,7 @@ func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 		}
 		header := c.Response().Header()
 		header.Set(echo.HeaderCacheControl, "private, no-cache")
-		header.Set("Servescope-Age-Ms", strconv.FormatInt(time.Since(r.At).Milliseconds(), 10))
+		header.Set("Servescope-Age-Ms", strconv.FormatInt(time.Since(polledAt).Milliseconds(), 10))
 		return doc.send(c, http.StatusOK)
 	}
 }

@@ -5,6 +5,7 @@ package handlers
 import (
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
@@ -14,14 +15,16 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/intake"
+	"servescope/collector/replay"
 	"servescope/collector/run/library"
 )
 
 // Config is what the routes read from.
 type Config struct {
-	Snapshot func() *fleet.Snapshot
-	History  *history.Store
-	Archive  *archive.Archive
+	Snapshot  func() *fleet.Snapshot
+	History   *history.Store
+	Archive   *archive.Archive
+	Retention time.Duration
 	Tracing
 	Intake  intake.Intake
 	Runs    *library.Library
@@ -36,14 +39,15 @@ type Config struct {
 
 type server struct {
 	Config
-	cache renderCache
+	player *replay.Player
+	cache  renderCache
 	// runCharts outlives Snapshots: its keys name the revisions of the runs.
 	runCharts renderCache
 }
 
 // New returns the console's routes.
 func New(config Config) *echo.Echo {
-	s := &server{Config: config}
+	s := &server{Config: config, player: replay.NewPlayer(config.Archive)}
 	e := echo.New()
 	e.HTTPErrorHandler = s.handleError
 	e.Pre(config.Access.stripPrefix)
@@ -60,6 +64,9 @@ func New(config Config) *echo.Echo {
 	for path, render := range map[string]renderer{
 		"/":                    html(s.overviewPage),
 		"/instances/*":         html(s.instancePage),
+		"/findings":            html(s.findingsPage),
+		"/api/v1/findings":     asJSON(s.findingsJSON),
+		"/api/v1/events":       asJSON(s.eventsJSON),
 		"/engines":             html(s.enginesPage),
 		"/api/v1/engines":      asJSON(s.enginesJSON),
 		"/fragments/:panel":    s.fragment,

@@ -13,6 +13,7 @@
         fields.q.select();
       },
       s() {
+        if (!fields.sort) return;
         fields.sort.selectedIndex = (fields.sort.selectedIndex + 1) % fields.sort.length;
         changed(fields.sort);
       },

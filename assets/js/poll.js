@@ -34,7 +34,8 @@
       freshness.className = `status ${failure ? "critical" : paused ? "stale" : "alive"}`;
     }
     outage.hidden = !failure;
-    outage.textContent = failure ? `servescope is not answering (${failure}). This page shows data from ${age} ago.` : "";
+    const shown = document.body.dataset.at ? "" : ` This page shows data from ${age} ago.`;
+    outage.textContent = failure ? `servescope is not answering (${failure}).${shown}` : "";
   }
 
   // Charts are drawn at the size they are shown, so that their text stays crisp.

@@ -5,10 +5,9 @@
 
   function followURL() {
     const params = new URLSearchParams(location.search);
-    if (form) {
-      form.elements.q.value = params.get("q") ?? "";
-      form.elements.sort.value = params.get("sort") ?? form.elements.sort.options[0].value;
-    }
+    const { q, sort } = form?.elements ?? {};
+    if (q) q.value = params.get("q") ?? "";
+    if (sort) sort.value = params.get("sort") ?? sort.options[0].value;
     announce();
   }
 

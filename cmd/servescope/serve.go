@@ -19,6 +19,7 @@ import (
 	"servescope/collector/archive"
 	"servescope/collector/demo"
 	"servescope/collector/history"
+	"servescope/collector/replay"
 	"servescope/handlers"
 )
 
@@ -102,7 +103,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 
 	announce(stdout, console+s.firstPage)
 	return program.Serve(ctx, listener, handlers.New(handlers.Config{
-		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
+		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive, Retention: config.Retention,
 		Tracing: tracing, Intake: lib.Intake, Runs: lib.runs,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
@@ -134,8 +135,10 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 		return lib, err
 	}
 	cleanup.add(config.Archive.Close)
+	config.Replay = replay.NewRecorder(ctx, config.Archive, replay.Limits{Poll: s.poll, Retention: config.Retention, Bytes: s.frameBytes()})
+	cleanup.add(config.Replay.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes()}
+	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes() - s.frameBytes()}
 	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
 		return lib, err
 	}
@@ -146,6 +149,9 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 	// The history admits one server, so any upload that lies here was left by one that was killed.
 	return lib, os.RemoveAll(lib.Spool)
 }
+
+// frameBytes is the share of --retention-size that goes to showing pages at an earlier time.
+func (s *settings) frameBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
 
 func browsableURL(address *net.TCPAddr) string {
 	if address.IP.IsUnspecified() {

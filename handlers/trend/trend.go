@@ -72,6 +72,7 @@ type lineReader func(reader) ([]chart.Line, error)
 // Result is a chart that has been read.
 type Result struct {
 	Title, Note, Unit string
+	Window            history.Window
 	Lines             []chart.Line
 	// Chart is nil if there is nothing to draw. Empty then says why.
 	Chart chart.Chart
@@ -110,7 +111,7 @@ func (spec Spec) Read(ctx context.Context, store Source, subject Subject, window
 	if spec.aligned != nil {
 		lines, err = spec.aligned(r)
 	}
-	result := Result{Title: spec.title, Unit: spec.axis.Unit, Lines: lines}
+	result := Result{Title: spec.title, Unit: spec.axis.Unit, Window: window, Lines: lines}
 	if spec.retitle != nil {
 		result.Title = cmp.Or(spec.retitle(subject), spec.title)
 	}

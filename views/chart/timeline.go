@@ -56,6 +56,7 @@ func (t timeline) svg(o Options) ([]byte, error) {
 			}
 		}
 	}
+	s.drawMarks(p, t.window)
 	s.legend(p, entries)
 	return s.finishPlot(p, t.readout(s.Zone, p.Width()))
 }

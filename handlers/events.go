@@ -1,0 +1,91 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"servescope/collector/fleet"
+	"servescope/collector/history"
+	"servescope/views"
+	"servescope/views/chart"
+)
+
+const eventsPerPage = 12
+
+// eventMarks returns the marks for the charts of an Instance or of the fleet. Events are not kept by
+// model or role.
+func (s *server) eventMarks(ctx context.Context, r *request, scope fleet.Scope, w history.Window) ([]chart.Mark, error) {
+	if scope.Kind != fleet.InstanceScope && scope != fleet.WholeFleet {
+		return nil, nil
+	}
+	period := r.retained()
+	if w.From.After(period.From) {
+		period.From = w.From
+	}
+	bursts, err := s.Archive.Bursts(ctx, fleet.Key{Proxy: scope.Proxy, ID: scope.Name}, period, w.Step)
+	return views.EventMarks(bursts, scope == fleet.WholeFleet), err
+}
+
+func (s *server) instanceEvents(ctx context.Context, r *request, key fleet.Key) (views.EventList, error) {
+	list := views.EventList{Of: key, Size: eventsPerPage}
+	var err error
+	if list.Page, err = r.number("events", 1, 1, math.MaxInt32); err != nil {
+		return list, err
+	}
+	for {
+		list.Events, list.Total, err = s.Archive.Events(ctx, key, r.retained(), (list.Page-1)*list.Size, list.Size)
+		if last := lastPage(list.Total, list.Size); err == nil && list.Page > last {
+			list.Page = last
+			continue
+		}
+		return list, err
+	}
+}
+
+// lastPage is where a list falls back to, since it may have shrunk since it was bookmarked.
+func lastPage(total, size int) int { return max(1, (total+size-1)/size) }
+
+type eventsReply struct {
+	Total     int         `json:"total"`
+	Page      int         `json:"page"`
+	Limit     int         `json:"limit"`
+	Simulated bool        `json:"simulated"`
+	Events    []eventJSON `json:"events"`
+}
+
+type eventJSON struct {
+	AtS      fleet.Reading   `json:"at_s"`
+	Kind     fleet.EventKind `json:"kind"`
+	Severity string          `json:"severity"`
+	Instance *string         `json:"instance"`
+	Proxy    *string         `json:"proxy"`
+	Place    string          `json:"place"`
+	Detail   *string         `json:"detail"`
+}
+
+func (s *server) eventsJSON(ctx context.Context, r *request) (eventsReply, error) {
+	page, badPage := r.number("page", 1, 1, math.MaxInt32)
+	size, badSize := r.number("limit", maxPageSize, 1, maxPageSize)
+	reply := eventsReply{Page: page, Limit: size, Simulated: r.Demo, Events: []eventJSON{}}
+	if err := cmp.Or(badPage, badSize); err != nil {
+		return reply, err
+	}
+	var of fleet.Key
+	if r.Params.Get("instance") != "" {
+		in, err := s.findInstance(ctx, r, "instance")
+		if err != nil {
+			return reply, err
+		}
+		of = in.Key
+	}
+	events, total, err := s.Archive.Events(ctx, of, r.retained(), (page-1)*size, size)
+	for _, e := range events {
+		reply.Events = append(reply.Events, eventJSON{
+			AtS: unixSeconds(e.At), Kind: e.Kind, Severity: e.Severity.String(), Detail: orNull(e.Detail),
+			Instance: orNull(e.Place.Instance.ID), Proxy: orNull(e.Place.Instance.Proxy), Place: cmp.Or(e.Place.Name, e.Place.Instance.ID),
+		})
+	}
+	reply.Total = total
+	return reply, err
+}

@@ -1,0 +1,118 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"servescope/collector/archive"
+	"servescope/collector/replay"
+	"servescope/views"
+)
+
+// rewinding are the starts of the paths that take the at parameter, besides the overview's.
+var rewinding = []string{
+	"/instances/", "/engines", "/findings", "/charts/", "/fragments/", "/embed/", "/share/",
+	"/api/v1/instances", "/api/v1/engines", "/api/v1/history", "/api/v1/findings", "/api/v1/events", "/api/v1/diagnostics",
+}
+
+func rewinds(path string) bool {
+	return path == "/" || slices.ContainsFunc(rewinding, func(start string) bool { return strings.HasPrefix(path, start) })
+}
+
+// rewound renders with the Snapshot of the time in the at parameter, if there is one.
+func (s *server) rewound(render renderer) renderer {
+	return func(ctx context.Context, r *request) (*document, error) {
+		r.horizon = r.At.Add(-s.Retention)
+		if r.Rewinds = rewinds(r.path) && !r.showsImports(); r.Rewinds && r.Params.Get("at") != "" {
+			if err := s.rewind(ctx, r); err != nil {
+				return nil, err
+			}
+		}
+		return render(ctx, r)
+	}
+}
+
+func (s *server) rewind(ctx context.Context, r *request) error {
+	at, onWallClock, err := parseTime(r.Params.Get("at"), r.Zone)
+	if err != nil {
+		return err
+	}
+	r.Params.Set("at", views.Timestamp(at))
+	if onWallClock && !isEmbeddable(r.path) && !strings.HasPrefix(r.path, "/api/") {
+		// Passed on, the link would mean another time in another zone.
+		return seeOther("?" + r.Params.Encode())
+	}
+	r.Past = &views.Past{Asked: at, Now: r.At, Params: maps.Clone(r.Params)}
+
+	switch {
+	case at.After(time.Now()):
+		return r.unrecorded(http.StatusBadRequest, replay.Gap{}, "%s is in the future. It is now %s.", r.Clock(at), r.Clock(time.Now()))
+	case at.Before(r.horizon):
+		return r.unrecorded(http.StatusNotFound, replay.Gap{}, "%s is before the retention, which reaches back to %s. A longer --retention keeps more from now on.", r.Clock(at), r.Clock(r.horizon))
+	case at.After(r.At):
+		at = r.At
+	}
+	moment, err := s.player.At(ctx, at)
+	if gap, ok := errors.AsType[replay.Gap](err); ok {
+		if gap.Before.Before(r.horizon) {
+			gap.Before = time.Time{}
+		}
+		return r.unrecorded(http.StatusNotFound, gap, "%s", r.explain(gap))
+	}
+	r.Snapshot, r.Past.ReadingsAt = moment.Snapshot, moment.ReadingsAt
+	return err
+}
+
+func (r *request) explain(gap replay.Gap) string {
+	asked := r.Clock(r.Past.Asked)
+	switch {
+	case gap.Running:
+		return fmt.Sprintf("The pages of %s were not kept: the data folder could not be written, or had reached --retention-size.", asked)
+	case gap.After.IsZero():
+		return fmt.Sprintf("Nothing was recorded at %s, because the data folder could not be written.", asked)
+	case gap.Before.IsZero():
+		return fmt.Sprintf("servescope was not running at %s. Its records begin at %s.", asked, r.Clock(gap.After))
+	}
+	return fmt.Sprintf("servescope was not running at %s. It stopped at %s and started again at %s.", asked, r.Clock(gap.Before), r.Clock(gap.After))
+}
+
+// unrecorded refuses a time, and offers the nearest that have a record.
+func (r *request) unrecorded(status int, gap replay.Gap, format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	r.Past.ReadingsAt = time.Time{}
+	return refusal{status: status, message: message, page: views.UnrecordedPage(r.View, message, gap.Before, gap.After)}
+}
+
+// parseTime reads Unix seconds or RFC 3339. Without its offset, the latter is on the zone's wall clock.
+func parseTime(text string, zone *time.Location) (t time.Time, onWallClock bool, err error) {
+	const lastSecond = 253402300799 // of the year 9999
+	text = strings.TrimSpace(text)
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds <= lastSecond {
+		return time.UnixMilli(int64(seconds*1000 + 0.5)), false, nil
+	}
+	// A space stands for the T, as people write it, or for a plus that nobody escaped.
+	written := strings.ToUpper(text)
+	if day := len(time.DateOnly); len(written) > day && written[day] == ' ' {
+		written = written[:day] + "T" + written[day+1:]
+	}
+	written = strings.ReplaceAll(written, " ", "+")
+	for _, clock := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if t, err := time.Parse(clock+"Z07:00", written); err == nil {
+			return t, false, nil
+		}
+		if t, err := time.ParseInLocation(clock, written, zone); err == nil {
+			return t, true, nil
+		}
+	}
+	return t, false, badRequest("at=%q is not a time. Give Unix seconds, not milliseconds, or RFC 3339 such as 2026-03-14T02:30:00Z.", text)
+}
+
+// retained is the time that the request may see: from the start of the retention until its Snapshot.
+func (r *request) retained() archive.Period { return archive.Period{From: r.horizon, To: r.At} }
