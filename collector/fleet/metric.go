@@ -24,6 +24,18 @@ const (
 	EachGPUCelsius Metric = "each_gpu_celsius"
 )
 
+// Watched has a part for each Proxy that a console watches, or one without a name if there is none.
+// It is written at every poll: 1 while the Proxy answers, else 0.
+const Watched Metric = "watched"
+
+// IsMean reports whether a group's value is a mean of its members', and so comes with a Weight.
+func (m Metric) IsMean() bool {
+	return m == CPUPercent || m == MemoryPercent || m == GPUPercent || m == KVUsage.Metric() || m == CPUKVUsage.Metric()
+}
+
+// Weight holds how much stands behind a group's mean, so that the means of several consoles can be merged.
+func (m Metric) Weight() Metric { return m + "_weight" }
+
 // EachKVUsage has one part per engine of a group, or MinPart and MaxPart if it has many.
 const EachKVUsage Metric = "engine_each_kv_usage"
 

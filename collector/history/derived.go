@@ -15,7 +15,7 @@ const Smoothing = time.Minute
 type smoothed map[time.Time]map[string]float64
 
 func (s *Store) smooth(ctx context.Context, q Query) (smoothed, error) {
-	series, err := s.fold(ctx, q, max(q.Window.Step, Smoothing))
+	series, err := s.readOver(ctx, q, max(q.Window.Step, Smoothing))
 	all := smoothed{}
 	for _, part := range series {
 		for _, point := range part.Points {
@@ -65,9 +65,10 @@ func (s *Store) Rate(ctx context.Context, scope fleet.Scope, w Window, counter f
 	return s.derive(ctx, q, []Query{q}, func(t time.Time, in []smoothed) fleet.Reading { return in[0].at(t) })
 }
 
-// Ratio divides after thinning, so that a busy moment weighs more than a quiet one.
+// Ratio divides after thinning, so that a busy moment weighs more than a quiet one. It takes
+// the rates' means, since in sums a console that polls more often would weigh more too.
 func (s *Store) Ratio(ctx context.Context, scope fleet.Scope, w Window, ratio fleet.Ratio) ([]fleet.Point, error) {
-	part, whole := Query{ratio.Part.Metric(), scope, w, Sum}, Query{ratio.Whole.Metric(), scope, w, Sum}
+	part, whole := Query{ratio.Part.Metric(), scope, w, Mean}, Query{ratio.Whole.Metric(), scope, w, Mean}
 	return s.derive(ctx, whole, []Query{part, whole}, func(t time.Time, in []smoothed) fleet.Reading {
 		return ratio.Of(in[0].at(t), in[1].at(t))
 	})
@@ -100,7 +101,7 @@ func (s *Store) Quantiles(ctx context.Context, scope fleet.Scope, w Window, late
 
 // Histogram returns a latency's observations over the whole window. It has no Sum.
 func (s *Store) Histogram(ctx context.Context, scope fleet.Scope, w Window, latency fleet.Signal) (fleet.Histogram, error) {
-	series, err := s.fold(ctx, Query{latency.BucketMetric(), scope, w, Sum}, w.Step)
+	series, err := s.readOver(ctx, Query{latency.BucketMetric(), scope, w, Sum}, w.Step)
 	counts := map[string]float64{}
 	for _, part := range series {
 		for _, point := range part.Points {

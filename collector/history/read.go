@@ -1,15 +1,9 @@
 package history
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
-
-	"github.com/prometheus/prometheus/promql"
 
 	"servescope/collector/fleet"
 )
@@ -23,6 +17,8 @@ const (
 	Min  Fold = "min"
 	Max  Fold = "max"
 	Sum  Fold = "sum"
+
+	count Fold = "count"
 )
 
 func (f Fold) of(t fleet.Tally) fleet.Reading {
@@ -75,118 +71,107 @@ type Query struct {
 // Read returns a Series for each part, with a point for each step that has samples, and a point
 // without a value wherever samples stopped coming.
 func (s *Store) Read(ctx context.Context, q Query) ([]fleet.Series, error) {
-	series, err := s.fold(ctx, q, q.Window.Step)
+	q.Window = s.settle(q.Window)
+	shares, err := s.readShares(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	counts := map[string][]fleet.Point{}
-	if !q.usesRollups() {
-		q.Fold = "count"
-		counted, err := s.fold(ctx, q, q.Window.Step)
-		if err != nil {
-			return nil, err
-		}
-		for _, part := range counted {
-			counts[part.Name] = part.Points
-		}
+	return s.merge(ctx, q, q.Window.Step, shares)
+}
+
+// readOver gives each step the fold of the samples in the span before its end. It marks no gaps.
+func (s *Store) readOver(ctx context.Context, q Query, span time.Duration) ([]fleet.Series, error) {
+	q.Window = s.settle(q.Window)
+	shares, err := s.fold(ctx, q, span)
+	if err != nil {
+		return nil, err
 	}
-	for i, part := range series {
-		series[i].Points = markGaps(part.Points, counts[part.Name], q.Window)
+	return s.merge(ctx, q, span, shares)
+}
+
+// settle ends a Window before the moments whose samples may still be on their way.
+func (s *Store) settle(w Window) Window {
+	w.To, _ = s.backend.horizon(w.To)
+	return w
+}
+
+// readShares folds each step by itself, and marks the gaps.
+func (s *Store) readShares(ctx context.Context, q Query) ([]share, error) {
+	shares, err := s.fold(ctx, q, q.Window.Step)
+	var counts []share
+	// From maxSilence up, any empty step is a gap.
+	if len(shares) > 0 && q.Window.Step < maxSilence {
+		counts, err = s.fold(ctx, Query{q.Metric, q.Scope, q.Window, count}, q.Window.Step)
 	}
-	return series, nil
+	for i, one := range shares {
+		var counted []fleet.Point
+		if j := slices.IndexFunc(counts, one.sameSeries); j >= 0 {
+			counted = counts[j].points
+		}
+		shares[i].points = markGaps(one.points, counted, q.Window)
+	}
+	return shares, err
 }
 
 func (q Query) usesRollups() bool {
 	return q.Scope.Kind != fleet.InstanceScope && q.Window.Step >= rollupWindow
 }
 
-// fold gives each step the fold of the samples in the span before its end.
-func (s *Store) fold(ctx context.Context, q Query, span time.Duration) ([]fleet.Series, error) {
-	if s.absent != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, s.absent)
-	}
-	w, name := q.Window, seriesName(q.Metric)
+// fold is readOver for each console.
+func (s *Store) fold(ctx context.Context, q Query, span time.Duration) ([]share, error) {
+	w := q.Window
 	// The first step is a whole one, so that nothing from before From shows.
-	from := w.From
-	if limit := w.To.Add(-s.limits.Retention); limit.After(from) {
-		from = limit
-	}
+	from := later(w.From, w.To.Add(-s.retention))
 	first, last := w.stepEnd(from), w.stepEnd(w.To)
 	if s.Oldest(w.To).Before(from) || from != w.From {
 		first = first.Add(w.Step)
 	}
-	if first.After(last) {
-		return nil, nil
-	}
 
-	parts := stepsByPart{}
-	if q.usesRollups() {
-		if err := s.evaluate(ctx, expression(q, rollupName(name, q.Fold), span), first, last, w.Step, parts); err != nil {
-			return nil, err
+	var shares []share
+	read := func(metric fleet.Metric, until time.Time) error {
+		if until.After(last) {
+			until = last
 		}
-		// The window that is still open has no rollup yet.
-		first, span = last, min(span, last.Sub(time.UnixMilli(s.rolledUpTo.Load())))
-	}
-	if span > 0 {
-		if err := s.evaluate(ctx, expression(q, name, span), first, last, w.Step, parts); err != nil {
-			return nil, err
+		if first.After(until) {
+			return nil
 		}
-	}
-	return parts.series(q), nil
-}
-
-// expression quotes every label value, so an id stays text whatever it holds.
-func expression(q Query, name string, span time.Duration) string {
-	var matchers []string
-	for _, label := range selector(name, q.Scope) {
-		matchers = append(matchers, label.Name+"="+strconv.QuoteToASCII(label.Value))
-	}
-	return fmt.Sprintf("%s_over_time({%s}[%dms])", q.Fold, strings.Join(matchers, ","), span.Milliseconds())
-}
-
-func (s *Store) evaluate(ctx context.Context, expression string, first, last time.Time, step time.Duration, into stepsByPart) error {
-	query, err := s.promql.NewRangeQuery(ctx, s.db, nil, expression, first, last, step)
-	if err != nil {
-		return fmt.Errorf("read history: %w", err)
-	}
-	defer query.Close()
-	matrix, err := query.Exec(ctx).Matrix()
-	if err != nil {
-		return fmt.Errorf("read history: %w", err)
-	}
-	for _, series := range matrix {
-		part := series.Metric.Get(partLabel)
-		into[part] = append(into[part], series.Floats...)
-	}
-	return nil
-}
-
-// stepsByPart holds results in time order. The last step may come twice: rolled up, and raw.
-type stepsByPart map[string][]promql.FPoint
-
-func (parts stepsByPart) series(q Query) []fleet.Series {
-	var all []fleet.Series
-	for name, steps := range parts {
-		points := make([]fleet.Point, 0, len(steps))
-		for i, step := range steps {
-			point := fleet.Point{At: time.UnixMilli(min(step.T, q.Window.To.UnixMilli())), Value: fleet.Known(step.F)}
-			if i == 0 || steps[i-1].T != step.T {
-				points = append(points, point)
-			} else if q.Fold != Mean { // a few open minutes must not weigh as much as the rest of the step
-				var both fleet.Tally
-				both.Add(fleet.Known(steps[i-1].F))
-				both.Add(point.Value)
-				points[len(points)-1].Value = q.Fold.of(both)
+		ahead := lookAhead(w.Step)
+		found, err := s.backend.evaluate(ctx, expression(q.Fold, s.console.selector(metric, q.Scope), span, ahead), first.Add(-ahead), until.Add(-ahead), w.Step)
+		for _, one := range found {
+			for i, point := range one.points {
+				one.points[i].At = time.UnixMilli(min(point.At.Add(ahead).UnixMilli(), w.To.UnixMilli()))
+			}
+			one.step = w.Step
+			if i := slices.IndexFunc(shares, one.sameSeries); i >= 0 {
+				shares[i].points = append(shares[i].points, one.points...)
+			} else {
+				shares = append(shares, one)
 			}
 		}
-		all = append(all, fleet.Series{Name: name, Points: points})
+		first = until.Add(w.Step)
+		return err
 	}
-	slices.SortFunc(all, func(a, b fleet.Series) int { return compareNames(a.Name, b.Name) })
-	return all
+	// Steps whose rollups are not all there yet are read from the samples.
+	if _, rolledUp := s.backend.horizon(w.To); q.usesRollups() {
+		if err := read(rollupOf(q.Metric, q.Fold), rolledUp.Truncate(w.Step)); err != nil {
+			return nil, err
+		}
+	}
+	err := read(q.Metric, last)
+	return shares, err
 }
 
-// compareNames puts GPU 2 before GPU 10.
-func compareNames(a, b string) int {
-	stemA, stemB := strings.TrimRight(a, "0123456789"), strings.TrimRight(b, "0123456789")
-	return cmp.Or(cmp.Compare(stemA, stemB), len(a)-len(b), cmp.Compare(a, b))
+type evaluator func(ctx context.Context, expression string, first, last time.Time, step time.Duration) ([]share, error)
+
+// recall returns the fleet's series of a Metric that were written in a long span before a time,
+// each with one point. The newest samples have no rollup yet, so a series may come twice.
+func recall(ctx context.Context, evaluate evaluator, c Console, metric fleet.Metric, fold Fold, before time.Time, span time.Duration) ([]share, error) {
+	ahead := lookAhead(time.Second)
+	at := before.Add(-ahead).Truncate(time.Second)
+	old, err := evaluate(ctx, expression(fold, c.selector(rollupOf(metric, fold), fleet.WholeFleet), span, ahead), at, at, time.Second)
+	if err != nil {
+		return nil, err
+	}
+	recent, err := evaluate(ctx, expression(fold, c.selector(metric, fleet.WholeFleet), 2*rollupWindow, ahead), at, at, time.Second)
+	return append(old, recent...), err
 }

@@ -1,14 +1,7 @@
 package history
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"time"
-
-	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/storage"
-	"github.com/prometheus/prometheus/tsdb/chunkenc"
 
 	"servescope/collector/fleet"
 )
@@ -16,59 +9,33 @@ import (
 // rollupWindow is the span of one rollup sample, which is stamped with the window's end.
 const rollupWindow = 5 * time.Minute
 
-func rollupName(series string, fold Fold) string { return series + ":" + string(fold) + "5m" }
+func rollupOf(metric fleet.Metric, fold Fold) fleet.Metric {
+	return metric + fleet.Metric(":"+fold+"5m")
+}
 
 // windowStart returns the start of the window that holds a time. Like a PromQL range, a window
 // includes its end and not its start.
 func windowStart(ms int64) int64 { return (ms - 1) - (ms-1)%rollupWindow.Milliseconds() }
 
-// rollUp summarises the window that the previous Append fell in, once now has left it. It reads
-// the samples back instead of keeping running totals, so a restart loses no part of a window.
-func (s *Store) rollUp(ctx context.Context, nowMs int64) error {
-	start := s.rolledUpTo.Load()
-	end := start + rollupWindow.Milliseconds()
-	if nowMs <= end {
-		return nil
-	}
-	defer s.rolledUpTo.Store(windowStart(nowMs))
+// tallies summarises one window. Its keys are Samples without their Value.
+type tallies map[fleet.Sample]fleet.Tally
 
-	querier, err := s.db.Querier(start+1, end)
-	if err != nil {
-		return fmt.Errorf("roll up: %w", err)
-	}
-	defer querier.Close()
-	set := querier.Select(ctx, false, nil,
-		labels.MustNewMatcher(labels.MatchNotEqual, scopeLabel, ""),
-		labels.MustNewMatcher(labels.MatchNotEqual, scopeLabel, string(fleet.InstanceScope)),
-		labels.MustNewMatcher(labels.MatchNotRegexp, "__name__", ".*:.*"))
-
-	appender := s.db.Appender(ctx)
-	for err == nil && set.Next() {
-		err = appendRollups(appender, set.At(), end)
-	}
-	if err = errors.Join(err, set.Err()); err != nil {
-		return errors.Join(fmt.Errorf("roll up: %w", err), appender.Rollback())
-	}
-	return appender.Commit()
+func (t tallies) add(sample fleet.Sample) {
+	value := fleet.Known(sample.Value)
+	sample.Value = 0
+	tally := t[sample]
+	tally.Add(value)
+	t[sample] = tally
 }
 
-func appendRollups(appender storage.Appender, series storage.Series, end int64) error {
-	var tally fleet.Tally
-	samples := series.Iterator(nil)
-	for samples.Next() == chunkenc.ValFloat {
-		_, v := samples.At()
-		tally.Add(fleet.Known(v))
-	}
-	if tally.Reporting == 0 {
-		return samples.Err()
-	}
-	builder := labels.NewBuilder(series.Labels())
-	for _, fold := range []Fold{Min, Mean, Max, Sum} {
-		builder.Set("__name__", rollupName(series.Labels().Get("__name__"), fold))
-		v, _ := fold.of(tally).Get()
-		if _, err := appender.Append(0, builder.Labels(), end, v); err != nil {
-			return err
+func (t tallies) rollups() []fleet.Sample {
+	var all []fleet.Sample
+	for series, tally := range t {
+		for _, fold := range []Fold{Min, Mean, Max, Sum} {
+			if v, ok := fold.of(tally).Get(); ok {
+				all = append(all, fleet.Sample{Metric: rollupOf(series.Metric, fold), Scope: series.Scope, Part: series.Part, Value: v})
+			}
 		}
 	}
-	return samples.Err()
+	return all
 }

@@ -1,43 +1,20 @@
-// Package history keeps time series in an embedded Prometheus TSDB.
+// Package history keeps time series, in an embedded Prometheus TSDB or in a remote store that
+// several consoles may share. Both are read with the same PromQL.
 //
-// A series is named servescope_<metric> and labelled scope, name, proxy and part. Series that are
-// about more than one Instance also get rollups, named servescope_<metric>:<fold>5m.
+// A series is named servescope_<metric> and labelled scope, name, proxy and part, and in a remote
+// store also console. Series that are about more than one Instance also get rollups, named
+// servescope_<metric>:<fold>5m.
 package history
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
-	"sync/atomic"
-	"syscall"
 	"time"
-
-	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql"
-	"github.com/prometheus/prometheus/tsdb"
-	"github.com/prometheus/prometheus/util/compression"
 
 	"servescope/collector/fleet"
 )
-
-// Limits bound what is kept. The TSDB drops whole blocks, oldest first, when either is passed.
-type Limits struct {
-	Retention time.Duration
-	Bytes     int64
-}
-
-// Store is the history in one folder. Append is for one goroutine; reads are for any.
-type Store struct {
-	db     *tsdb.DB
-	promql *promql.Engine
-	limits Limits
-	// rolledUpTo is the end of the last rolled-up window, in Unix milliseconds.
-	rolledUpTo atomic.Int64
-	// absent is why there is no history at all, or nil.
-	absent error
-}
 
 var (
 	// ErrInUse is the failure of Open that says nothing against the stored data.
@@ -46,101 +23,103 @@ var (
 	ErrUnavailable = errors.New("history is unavailable")
 )
 
-// Unavailable returns a Store that keeps nothing. Append reports cause, and so do reads, as ErrUnavailable.
-func Unavailable(cause error) *Store { return &Store{absent: cause} }
-
-// Open opens or creates the store in dir, and locks it.
-func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
-	options := tsdb.DefaultOptions()
-	options.RetentionDuration = limits.Retention.Milliseconds()
-	options.MaxBytes = limits.Bytes
-	options.MaxBlockDuration = max(options.MinBlockDuration, options.RetentionDuration/10)
-	options.WALCompression = compression.Snappy
-	// The defaults suit millions of series, and cost tens of megabytes before the first sample.
-	options.WALSegmentSize = 16 << 20
-	options.StripeSize = 1 << 10
-	options.HeadChunksWriteBufferSize = 256 << 10
-
-	db, err := tsdb.Open(dir, log, nil, options, nil)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, fmt.Errorf("the history in %s is %w: stop it, or choose another data folder", dir, ErrInUse)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the history in %s: %w", dir, err)
-	}
-	s := &Store{
-		db:     db,
-		limits: limits,
-		promql: promql.NewEngine(promql.EngineOpts{Logger: log, MaxSamples: 5_000_000, Timeout: 20 * time.Second}),
-	}
-	// The window that the last run was in when it stopped is still to be rolled up.
-	s.rolledUpTo.Store(windowStart(max(0, db.Head().MaxTime())))
-	return s, nil
+// Store is the history. Append is for one goroutine; everything else is for any.
+type Store struct {
+	backend   backend
+	retention time.Duration
+	// console is the zero value unless the store is remote.
+	console  Console
+	ledger   *ledger
+	rosters  rosterCache
+	newest   time.Time
+	behindAt time.Time
 }
 
-// Close flushes and unlocks the store.
-func (s *Store) Close() error {
-	if s.absent != nil {
-		return nil
-	}
-	return errors.Join(s.promql.Close(), s.db.Close())
+// backend is where the samples are.
+type backend interface {
+	write(ctx context.Context, at time.Time, samples []fleet.Sample) error
+	// rewind makes room for samples from a time on, although later ones have been written.
+	rewind(to time.Time) error
+	// evaluate runs a PromQL range query, and returns its series with points at the steps' times.
+	evaluate(ctx context.Context, expression string, first, last time.Time, step time.Duration) ([]share, error)
+	// horizon says up to when, for a read that ends at a time, samples and rollups can be relied on.
+	horizon(to time.Time) (samples, rollups time.Time)
+	// oldest is the time of the first sample, if there is any.
+	oldest() (time.Time, bool)
+	close() error
 }
+
+// Close writes out what it can, and lets go of the store.
+func (s *Store) Close() error { return s.backend.close() }
 
 // Oldest returns the time of the first sample still on offer at now, or now if there is none.
 func (s *Store) Oldest(now time.Time) time.Time {
-	if s.absent != nil {
+	oldest, ok := s.backend.oldest()
+	if !ok {
 		return now
 	}
-	oldest := s.db.Head().MinTime()
-	if blocks := s.db.Blocks(); len(blocks) > 0 {
-		oldest = blocks[0].MinTime()
-	}
-	if oldest == math.MaxInt64 {
-		return now
-	}
-	return time.UnixMilli(max(oldest, now.Add(-s.limits.Retention).UnixMilli()))
+	return later(oldest, now.Add(-s.retention))
 }
 
-// Append writes samples taken at one instant. Once it returns they survive a kill of the process.
+// Append writes samples taken at one instant. Once it returns they survive a kill of the process,
+// unless the store is remote: then they wait in a buffer, and Append never waits for the network.
 func (s *Store) Append(ctx context.Context, at time.Time, samples []fleet.Sample) error {
-	if s.absent != nil {
-		return s.absent
+	// Times are even milliseconds and ranges odd ones, so no sample lies on a range's left edge,
+	// which Prometheus 2 includes and the other stores do not.
+	at = time.UnixMilli(at.UnixMilli() &^ 1)
+	s.ledger.tick(at)
+	if err := s.followClock(at); err != nil {
+		s.ledger.lose(ClockSetBack, len(samples))
+		return err
 	}
-	rollupErr := s.rollUp(ctx, at.UnixMilli())
-
-	appender := s.db.Appender(ctx)
-	var builder labels.ScratchBuilder
-	for _, sample := range samples {
-		builder.Reset()
-		for _, label := range selector(seriesName(sample.Metric), sample.Scope) {
-			if label.Value != "" {
-				builder.Add(label.Name, label.Value)
-			}
-		}
-		if sample.Part != "" {
-			builder.Add(partLabel, sample.Part)
-		}
-		builder.Sort()
-		if _, err := appender.Append(0, builder.Labels(), at.UnixMilli(), sample.Value); err != nil {
-			return errors.Join(fmt.Errorf("append %s: %w", sample.Metric, err), appender.Rollback())
-		}
-	}
-	return errors.Join(rollupErr, appender.Commit())
+	s.newest, s.behindAt = at, time.Time{}
+	return s.backend.write(ctx, at, samples)
 }
 
-const (
-	scopeLabel = "scope"
-	partLabel  = "part"
-)
+// clockPatience is how long a clock may be behind the newest sample before it is believed. A
+// machine that has just booted is often wrong for a while.
+const clockPatience = 10 * time.Minute
 
-func seriesName(metric fleet.Metric) string { return "servescope_" + string(metric) }
-
-// selector returns the labels that pick out all the parts of one series.
-func selector(name string, scope fleet.Scope) [4]labels.Label {
-	return [...]labels.Label{
-		{Name: "__name__", Value: name},
-		{Name: "name", Value: scope.Name},
-		{Name: "proxy", Value: scope.Proxy},
-		{Name: scopeLabel, Value: string(scope.Kind)},
+func (s *Store) followClock(now time.Time) error {
+	if !now.Before(s.newest) {
+		return nil
 	}
+	if s.behindAt.IsZero() || now.Before(s.behindAt) {
+		s.behindAt = now
+	}
+	if now.Sub(s.behindAt) < clockPatience {
+		return fmt.Errorf("the clock was set back from %s, and recording resumes within %.0f minutes",
+			s.newest.UTC().Format(time.RFC3339), clockPatience.Minutes())
+	}
+	if err := s.backend.rewind(now); err != nil {
+		s.behindAt = now
+		return fmt.Errorf("follow a clock that was set back: %w", err)
+	}
+	return nil
 }
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// Unavailable returns a Store that keeps nothing. Append reports cause, and so do reads, as ErrUnavailable.
+func Unavailable(cause error) *Store {
+	return &Store{backend: absent{cause}, retention: math.MaxInt64, ledger: &ledger{}}
+}
+
+type absent struct{ cause error }
+
+func (a absent) write(context.Context, time.Time, []fleet.Sample) error { return a.cause }
+func (a absent) rewind(time.Time) error                                 { return a.cause }
+func (absent) horizon(to time.Time) (samples, rollups time.Time)        { return to, to }
+func (absent) oldest() (time.Time, bool)                                { return time.Time{}, false }
+func (absent) close() error                                             { return nil }
+
+func (a absent) evaluate(context.Context, string, time.Time, time.Time, time.Duration) ([]share, error) {
+	return nil, unavailable(a.cause)
+}
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -21,7 +22,7 @@ type Client struct{ http http.Client }
 func NewClient() *Client {
 	return &Client{http.Client{
 		// Uvicorn closes idle connections after 5 s; Go retries a GET that meets a closed one.
-		Transport:     &http.Transport{IdleConnTimeout: time.Minute},
+		Transport:     &http.Transport{IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 8},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -31,8 +32,10 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Request describes one exchange.
 type Request struct {
-	Address  Address
-	Accept   string
+	Address Address
+	Accept  string
+	// Header adds to the usual headers, or replaces them.
+	Header   http.Header
 	Timeout  time.Duration
 	LimitMiB int64
 }
@@ -56,7 +59,7 @@ func (c *Client) Get(ctx context.Context, req Request, body *bytes.Buffer) (http
 	return c.send(ctx, http.MethodGet, req, nil, body)
 }
 
-// Post sends a JSON document, and reads the reply as Get does.
+// Post sends a document, which is JSON unless the Header says otherwise. It takes any 2xx reply, and reads it as Get does.
 func (c *Client) Post(ctx context.Context, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {
 	return c.send(ctx, http.MethodPost, req, document, body)
 }
@@ -81,12 +84,13 @@ func (c *Client) exchange(ctx context.Context, method string, req Request, docum
 	}
 	request.Header.Set("Accept", req.Accept)
 	request.Header.Set("User-Agent", "servescope")
+	maps.Copy(request.Header, req.Header)
 	reply, err := c.http.Do(request)
 	if err != nil {
 		return nil, err
 	}
 	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusOK {
+	if accepted := method == http.MethodPost && reply.StatusCode/100 == 2; !accepted && reply.StatusCode != http.StatusOK {
 		return nil, StatusError{reply.StatusCode}
 	}
 

@@ -1,0 +1,216 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/storage"
+	"github.com/prometheus/prometheus/tsdb"
+	"github.com/prometheus/prometheus/tsdb/chunkenc"
+	"github.com/prometheus/prometheus/util/compression"
+
+	"servescope/collector/fleet"
+)
+
+// Limits bound what is kept. The TSDB drops whole blocks, oldest first, when either is passed.
+type Limits struct {
+	Retention time.Duration
+	Bytes     int64
+}
+
+// blockSpan is the time in a new block. The head, which is in memory, holds up to one and a half of it.
+const blockSpan = 30 * time.Minute
+
+// embedded is the TSDB in one folder.
+type embedded struct {
+	dir    string
+	limits Limits
+	log    *slog.Logger
+	ledger *ledger
+	promql *promql.Engine
+	// rolledUpTo is the end of the last rolled-up window, in Unix milliseconds.
+	rolledUpTo atomic.Int64
+
+	// mutex keeps reads away while rewind replaces db. If that fails, db is nil and broken says why.
+	mutex  sync.RWMutex
+	db     *tsdb.DB
+	broken error
+}
+
+// Open opens or creates the store in dir, and locks it.
+func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
+	e := &embedded{dir: dir, limits: limits, log: log, ledger: &ledger{}}
+	if err := e.open(); err != nil {
+		return nil, err
+	}
+	e.promql = promql.NewEngine(promql.EngineOpts{Logger: log, MaxSamples: 5_000_000, Timeout: 20 * time.Second, EnableNegativeOffset: true})
+	return &Store{backend: e, retention: limits.Retention, ledger: e.ledger, newest: time.UnixMilli(e.newest())}, nil
+}
+
+func (e *embedded) open() (err error) {
+	options := tsdb.DefaultOptions()
+	options.RetentionDuration = e.limits.Retention.Milliseconds()
+	options.MaxBytes = e.limits.Bytes
+	options.MinBlockDuration = blockSpan.Milliseconds()
+	options.MaxBlockDuration = max(options.MinBlockDuration, options.RetentionDuration/10)
+	options.WALCompression = compression.Snappy
+	// The defaults suit millions of series, and cost tens of megabytes before the first sample.
+	options.WALSegmentSize = 16 << 20
+	options.StripeSize = 1 << 10
+	options.HeadChunksWriteBufferSize = 256 << 10
+
+	e.db, err = tsdb.Open(e.dir, e.log, nil, options, nil)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("the history in %s is %w: stop it, or choose another data folder", e.dir, ErrInUse)
+	}
+	if err != nil {
+		return fmt.Errorf("open the history in %s: %w", e.dir, err)
+	}
+	// The window that the last run was in when it stopped is still to be rolled up.
+	e.rolledUpTo.Store(windowStart(e.newest()))
+	return nil
+}
+
+// newest returns the least time that a new sample may have, in Unix milliseconds.
+func (e *embedded) newest() int64 {
+	newest := max(0, e.db.Head().MaxTime())
+	for _, block := range e.db.Blocks() {
+		newest = max(newest, block.MaxTime())
+	}
+	return newest
+}
+
+func (e *embedded) close() error {
+	if e.broken != nil {
+		return e.promql.Close()
+	}
+	return errors.Join(e.promql.Close(), e.db.Close())
+}
+
+func (e *embedded) oldest() (time.Time, bool) {
+	e.mutex.RLock()
+	defer e.mutex.RUnlock()
+	if e.broken != nil {
+		return time.Time{}, false
+	}
+	oldest := e.db.Head().MinTime()
+	if blocks := e.db.Blocks(); len(blocks) > 0 {
+		oldest = blocks[0].MinTime()
+	}
+	return time.UnixMilli(oldest), oldest != math.MaxInt64
+}
+
+func (e *embedded) horizon(to time.Time) (samples, rollups time.Time) {
+	return to, time.UnixMilli(e.rolledUpTo.Load())
+}
+
+func (e *embedded) write(ctx context.Context, at time.Time, samples []fleet.Sample) error {
+	if e.broken != nil {
+		return e.broken
+	}
+	return errors.Join(e.rollUp(ctx, at.UnixMilli()), e.commit(ctx, at.UnixMilli(), samples))
+}
+
+func (e *embedded) commit(ctx context.Context, ms int64, samples []fleet.Sample) error {
+	appender := e.db.Appender(ctx)
+	var builder labels.ScratchBuilder
+	var series []labels.Label
+	for _, sample := range samples {
+		builder.Reset()
+		series = Console{}.appendLabels(series[:0], sample)
+		for _, label := range series {
+			builder.Add(label.Name, label.Value)
+		}
+		if _, err := appender.Append(0, builder.Labels(), ms, sample.Value); err != nil {
+			return errors.Join(fmt.Errorf("append %s: %w", sample.Metric, err), appender.Rollback())
+		}
+	}
+	return appender.Commit()
+}
+
+// rollUp summarises the window that the previous write fell in, once now has left it. It reads
+// the samples back instead of keeping running totals, so a kill loses no part of a window.
+func (e *embedded) rollUp(ctx context.Context, nowMs int64) error {
+	start := e.rolledUpTo.Load()
+	end := start + rollupWindow.Milliseconds()
+	if nowMs <= end {
+		return nil
+	}
+	defer e.rolledUpTo.Store(windowStart(nowMs))
+
+	window, err := e.readWindow(ctx, start, end)
+	if err == nil {
+		err = e.commit(ctx, end, window.rollups())
+	}
+	if err != nil {
+		return fmt.Errorf("roll up: %w", err)
+	}
+	return nil
+}
+
+func (e *embedded) readWindow(ctx context.Context, start, end int64) (tallies, error) {
+	querier, err := e.db.Querier(start+1, end)
+	if err != nil {
+		return nil, err
+	}
+	defer querier.Close()
+	set := querier.Select(ctx, false, nil,
+		labels.MustNewMatcher(labels.MatchRegexp, scopeLabel, string(fleet.FleetScope+"|"+fleet.ModelScope+"|"+fleet.RoleScope)),
+		labels.MustNewMatcher(labels.MatchNotRegexp, metricLabel, ".*:.*"))
+	window := tallies{}
+	for set.Next() {
+		if err := tallySeries(window, set.At()); err != nil {
+			return nil, err
+		}
+	}
+	return window, set.Err()
+}
+
+func tallySeries(window tallies, series storage.Series) error {
+	label := series.Labels().Get
+	sample := fleet.Sample{
+		Metric: fleet.Metric(label(metricLabel)[len(seriesName("")):]),
+		Scope:  fleet.Scope{Kind: fleet.ScopeKind(label(scopeLabel)), Name: label(nameLabel)},
+		Part:   label(partLabel),
+	}
+	values := series.Iterator(nil)
+	for values.Next() == chunkenc.ValFloat {
+		_, sample.Value = values.At()
+		window.add(sample)
+	}
+	return values.Err()
+}
+
+func (e *embedded) evaluate(ctx context.Context, expression string, first, last time.Time, step time.Duration) ([]share, error) {
+	e.mutex.RLock()
+	defer e.mutex.RUnlock()
+	if e.broken != nil {
+		return nil, unavailable(e.broken)
+	}
+	query, err := e.promql.NewRangeQuery(ctx, e.db, nil, expression, first, last, step)
+	if err != nil {
+		return nil, fmt.Errorf("read history: %w", err)
+	}
+	defer query.Close()
+	matrix, err := query.Exec(ctx).Matrix()
+	if err != nil {
+		return nil, fmt.Errorf("read history: %w", err)
+	}
+	shares := make([]share, len(matrix))
+	for i, series := range matrix {
+		shares[i] = share{part: series.Metric.Get(partLabel), points: make([]fleet.Point, len(series.Floats))}
+		for j, point := range series.Floats {
+			shares[i].points[j] = fleet.Point{At: time.UnixMilli(point.T), Value: fleet.Known(point.F)}
+		}
+	}
+	return shares, nil
+}

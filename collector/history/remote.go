@@ -1,0 +1,119 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"servescope/collector/fleet"
+	"servescope/collector/upstream"
+)
+
+// RemoteConfig names a Prometheus-compatible store.
+type RemoteConfig struct {
+	// Write takes remote write 1.0, at /api/v1/write unless it has a path. Query is the root of the HTTP API.
+	Write, Query upstream.Address
+	Console      Console
+	// Retention bounds what is shown. What is kept is up to the store.
+	Retention time.Duration
+	// BufferBytes bounds the compressed samples that wait for the store.
+	BufferBytes int
+	Log         *slog.Logger
+}
+
+const (
+	// settleTime is how long samples get to reach the store from every console, and to show there.
+	settleTime = 3 * time.Second
+	// rollupDelay is the same for rollups, which a console writes at its first poll after their window.
+	rollupDelay = time.Minute
+	// farewell is how long Close waits for the last samples to be taken.
+	farewell = 3 * time.Second
+	// firstSample holds the Unix time of the first sample that this run of a console wrote.
+	firstSample fleet.Metric = "console_start_time_seconds"
+)
+
+// remote is a store somewhere else. One goroutine sends to it, and another checks that it answers.
+type remote struct {
+	*querier
+	outbox *outbox
+	stop   context.CancelFunc
+	tasks  sync.WaitGroup
+
+	// window tallies the samples since the last rollup, for the store may be away when the next is due.
+	window          tallies
+	started, latest time.Time
+}
+
+// OpenRemote returns at once, whether or not the store answers.
+func OpenRemote(config RemoteConfig) *Store {
+	client := upstream.NewClient()
+	books := &ledger{status: Status{Remote: true, BufferBytes: config.BufferBytes}}
+	r := &remote{querier: newQuerier(config, client, books), outbox: newOutbox(config, client, books), window: tallies{}}
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(context.Background())
+	r.tasks.Go(func() { r.outbox.run(ctx) })
+	r.tasks.Go(func() { r.watch(ctx) })
+	return &Store{backend: r, retention: config.Retention, console: config.Console, ledger: books}
+}
+
+func (r *remote) write(_ context.Context, at time.Time, samples []fleet.Sample) error {
+	if end := time.UnixMilli(windowStart(r.latest.UnixMilli())).Add(rollupWindow); at.After(end) {
+		r.rollUp(end)
+	}
+	r.started, r.latest = cmp.Or(r.started, at), at
+	r.noteSample(at)
+
+	totals := []fleet.Sample{{Metric: firstSample, Scope: fleet.WholeFleet, Value: float64(r.started.Unix())}}
+	details := make([]fleet.Sample, 0, len(samples))
+	for _, sample := range samples {
+		if sample.Metric == fleet.Watched {
+			sample.Part = r.config.Console.source(sample.Part)
+		}
+		if sample.Scope.Kind == fleet.InstanceScope {
+			details = append(details, sample)
+		} else {
+			totals = append(totals, sample)
+		}
+	}
+	for _, sample := range totals {
+		r.window.add(sample)
+	}
+	r.outbox.add(at, totals)
+	r.outbox.add(at, details)
+	return nil
+}
+
+func (r *remote) rollUp(at time.Time) {
+	r.outbox.add(at, r.window.rollups())
+	clear(r.window)
+}
+
+// rewind leaves it to the store whether it takes samples out of order. What it refuses is counted.
+func (r *remote) rewind(time.Time) error {
+	r.rollUp(r.latest)
+	return nil
+}
+
+func (*remote) horizon(to time.Time) (samples, rollups time.Time) {
+	if time.Since(to) > rollupDelay {
+		return to, to
+	}
+	return to.Add(-settleTime), to.Add(-rollupDelay)
+}
+
+func (r *remote) close() error {
+	// The open window's rollup is dated before the window's end, which the next run may need.
+	r.rollUp(r.latest)
+	patience, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	r.outbox.drain(patience)
+	r.stop()
+	r.tasks.Wait()
+	r.client.Close()
+	if waiting := r.ledger.read().Waiting; waiting > 0 {
+		r.config.Log.Warn("samples were lost, because the remote store had not taken them yet", "samples", waiting)
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/prometheus/prometheus/tsdb"
+)
+
+// rewind sets aside whatever is dated after a time. A TSDB only appends, and counts its retention
+// from its newest block, so samples from the future would block or evict all others.
+func (e *embedded) rewind(to time.Time) error {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if e.broken != nil {
+		return e.broken
+	}
+	e.db.DisableCompactions()
+	superseded, err := e.copyPast(to.UnixMilli())
+	if err != nil {
+		e.db.EnableCompactions()
+		return err
+	}
+	aside := fmt.Sprintf("%s-after-%s", filepath.Clean(e.dir), to.UTC().Format("20060102T150405Z"))
+	if err = e.db.Close(); err == nil {
+		err = move(e.dir, aside, superseded)
+	}
+	if e.broken = e.open(); err != nil || e.broken != nil {
+		return errors.Join(err, e.broken)
+	}
+	e.ledger.remark("The clock was set back, so history that was dated later has been moved to " + aside + ".")
+	return nil
+}
+
+// copyPast writes what lies before ms into new blocks, from the head and from each block that
+// reaches beyond it. It returns the names of the folders that the copies supersede.
+func (e *embedded) copyPast(ms int64) ([]string, error) {
+	compactor, err := tsdb.NewLeveledCompactor(context.Background(), nil, e.log, []int64{blockSpan.Milliseconds()}, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	superseded := []string{"wal", "chunks_head"}
+	sources := []tsdb.BlockReader{tsdb.NewRangeHead(e.db.Head(), e.db.Head().MinTime(), ms-1)}
+	for _, block := range e.db.Blocks() {
+		if block.MaxTime() > ms {
+			superseded, sources = append(superseded, filepath.Base(block.Dir())), append(sources, block)
+		}
+	}
+	for _, source := range sources {
+		if from := source.Meta().MinTime; from < ms {
+			if _, err := compactor.Write(e.dir, source, from, ms, nil); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return superseded, nil
+}
+
+func move(from, to string, names []string) error {
+	if err := os.MkdirAll(to, 0o750); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := os.Rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
