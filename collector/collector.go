@@ -141,9 +141,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 	// A stop must not cut a write short.
 	ctx = context.WithoutCancel(ctx)
 	previous, next := c.Snapshot(), c.join(time.Now())
-	if err := c.config.History.Append(ctx, next.At, newSamples(previous, next)); err != nil {
-		next.Warnings = append(next.Warnings, "History is not being recorded: "+err.Error())
-	}
+	c.record(ctx, previous, next)
 	if err := c.roster.save(ctx, next.At); err != nil {
 		next.Warnings = append(next.Warnings, "Instances are not being archived: "+err.Error())
 	}

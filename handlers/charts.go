@@ -71,10 +71,15 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 	if err := cmp.Or(badWindow, badOptions); err != nil {
 		return trends, err
 	}
-	for _, spec := range specs {
-		result, err := spec.Read(ctx, s.History, subject, window)
-		if err := explainOutage(&result, err); err != nil {
-			return trends, err
+	results, err := s.readCharts(ctx, specs, subject, window)
+	if err != nil {
+		return trends, err
+	}
+	trends.Recording = s.History.Status()
+	for i, spec := range specs {
+		result := results[i]
+		if result.Chart != nil {
+			trends.Coverage = result.Coverage
 		}
 		drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty}
 		if result.Chart != nil {
@@ -209,6 +214,9 @@ func (s *server) chartTable(ctx context.Context, r *request, name string) (*docu
 		return nil, err
 	}
 	doc := newDocument("text/csv; charset=utf-8", table.Bytes())
+	if len(result.Coverage.Lapses) > 0 {
+		name = "partial-" + name
+	}
 	if r.Demo {
 		name = "simulated-" + name
 	}

@@ -10,6 +10,8 @@ type historyReply struct {
 	Signal    string `json:"signal"`
 	Unit      string `json:"unit"`
 	Simulated bool   `json:"simulated"`
+	// Note qualifies the values, such as a total that covers only some of the fleet.
+	Note string `json:"note"`
 	// Points are those of the first of Series.
 	Points []pointJSON  `json:"points"`
 	Series []seriesJSON `json:"series"`
@@ -29,7 +31,7 @@ func (s *server) historyJSON(ctx context.Context, r *request) (historyReply, err
 	if err == nil && result.Chart != nil && len(result.Lines) == 0 {
 		err = badRequest("%s is not a time series. It comes as /charts/%[1]s.csv.", name)
 	}
-	reply := historyReply{Signal: name, Unit: result.Unit, Simulated: r.Demo, Points: []pointJSON{}, Series: []seriesJSON{}}
+	reply := historyReply{Signal: name, Unit: result.Unit, Simulated: r.Demo, Note: result.Note, Points: []pointJSON{}, Series: []seriesJSON{}}
 	for _, line := range result.Lines {
 		points := make([]pointJSON, len(line.Points))
 		for i, point := range line.Points {

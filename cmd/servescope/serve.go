@@ -66,6 +66,9 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return fmt.Errorf("%w (choose another address with --listen)", err)
 	}
 	defer listener.Close()
+	if err := s.findRemoteStore(listener.Addr().(*net.TCPAddr).Port); err != nil {
+		return err
+	}
 	dir, storage, err := dataFolder(s, &cleanup)
 	if err != nil {
 		return err
@@ -118,6 +121,9 @@ func dataFolder(s *settings, cleanup *closers) (dir, storage string, err error) 
 		cleanup.add(func() error { return os.RemoveAll(dir) })
 		storage = "Simulated history is kept in a temporary folder until the demo stops."
 	}
+	if remote := s.remote.store; remote != nil {
+		storage = fmt.Sprintf("History is kept in the remote store at %s, and shown for %s.", remote.Query, &s.retention)
+	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return "", "", fmt.Errorf("%w (choose another folder with --data-dir)", err)
 	}
@@ -132,7 +138,7 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 	cleanup.add(config.Archive.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes()}
-	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
+	if config.History, err = s.openHistory(filepath.Join(dir, "history"), limits, quiet); err != nil {
 		return lib, err
 	}
 	cleanup.add(config.History.Close)

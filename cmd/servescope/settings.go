@@ -31,6 +31,7 @@ type settings struct {
 	poll          time.Duration
 	retention     duration
 	retentionSize byteSize
+	remote        remoteSettings
 	demo          int
 	// firstPage is the path that the announced URL leads to.
 	firstPage string
@@ -94,6 +95,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
 	flags.Var(&s.retention, "retention", "how long history and live requests are kept")
 	flags.Var(&s.retentionSize, "retention-size", "how large history and live requests may grow together")
+	s.remote.register(flags)
 }
 
 // hasSources leaves out --engine-template, which only follows a Proxy, even one on the default port.

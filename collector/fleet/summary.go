@@ -42,6 +42,9 @@ type Summary struct {
 	CPUPct, GPUPct   Reading
 	Memory           Memory
 	Network, RDMA    Traffic
+	// HostsWithCPU and GPUsWithUsage are what CPUPct and GPUPct are means of.
+	HostsWithCPU  int
+	GPUsWithUsage Reading
 	// Inflight and PendingPrefill cover a Proxy's stale Instances too, where requests can be stuck.
 	Inflight, PendingPrefill Tally
 }
@@ -88,6 +91,7 @@ func (s *Summary) addHosts(hosts map[string]*Instance) {
 		}
 	}
 	s.Hosts, s.CPUPct, s.GPUPct = len(hosts), cpu.Mean(), gpuPct.Over(gpus)
+	s.HostsWithCPU, s.GPUsWithUsage = cpu.Reporting, gpus
 }
 
 // hostIdentity is equal for Instances that report the same host. A GPU's UUID proves that; without

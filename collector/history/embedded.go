@@ -69,15 +69,19 @@ func (e *embedded) open() (err error) {
 	options.HeadChunksWriteBufferSize = 256 << 10
 
 	e.db, err = tsdb.Open(e.dir, e.log, nil, options, nil)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return fmt.Errorf("the history in %s is %w: stop it, or choose another data folder", e.dir, ErrInUse)
-	}
 	if err != nil {
-		return fmt.Errorf("open the history in %s: %w", e.dir, err)
+		return explainOpen(e.dir, err)
 	}
 	// The window that the last run was in when it stopped is still to be rolled up.
 	e.rolledUpTo.Store(windowStart(e.newest()))
 	return nil
+}
+
+func explainOpen(dir string, err error) error {
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("the history in %s is %w: stop it, or choose another data folder", dir, ErrInUse)
+	}
+	return fmt.Errorf("open the history in %s: %w", dir, err)
 }
 
 // newest returns the least time that a new sample may have, in Unix milliseconds.

@@ -1,11 +1,13 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
+
+	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 
 	"servescope/collector/fleet"
 	"servescope/collector/upstream"
@@ -16,11 +18,8 @@ type RemoteConfig struct {
 	// Write takes remote write 1.0, at /api/v1/write unless it has a path. Query is the root of the HTTP API.
 	Write, Query upstream.Address
 	Console      Console
-	// Retention bounds what is shown. What is kept is up to the store.
-	Retention time.Duration
 	// BufferBytes bounds the compressed samples that wait for the store.
 	BufferBytes int
-	Log         *slog.Logger
 }
 
 const (
@@ -30,46 +29,68 @@ const (
 	rollupDelay = time.Minute
 	// farewell is how long Close waits for the last samples to be taken.
 	farewell = 3 * time.Second
-	// firstSample holds the Unix time of the first sample that this run of a console wrote.
-	firstSample fleet.Metric = "console_start_time_seconds"
+	// sampleTime holds its own Unix time, with a part for each run of a console.
+	sampleTime fleet.Metric = "console_time_seconds"
 )
 
 // remote is a store somewhere else. One goroutine sends to it, and another checks that it answers.
 type remote struct {
 	*querier
 	outbox *outbox
+	lock   *tsdbutil.DirLocker
+	log    *slog.Logger
 	stop   context.CancelFunc
 	tasks  sync.WaitGroup
 
 	// window tallies the samples since the last rollup, for the store may be away when the next is due.
-	window          tallies
-	started, latest time.Time
+	window tallies
+	latest time.Time
 }
 
-// OpenRemote returns at once, whether or not the store answers.
-func OpenRemote(config RemoteConfig) *Store {
+// OpenRemote returns at once, whether or not the store answers. It keeps nothing in dir, but locks
+// it as Open does. retention bounds what is shown; what is kept is up to the store.
+func OpenRemote(dir string, config RemoteConfig, retention time.Duration, log *slog.Logger) (*Store, error) {
+	lock, err := lockFolder(dir, log)
+	if err != nil {
+		return nil, explainOpen(dir, err)
+	}
+	config.Console.Name = labelValue(config.Console.Name)
 	client := upstream.NewClient()
 	books := &ledger{status: Status{Remote: true, BufferBytes: config.BufferBytes}}
-	r := &remote{querier: newQuerier(config, client, books), outbox: newOutbox(config, client, books), window: tallies{}}
+	r := &remote{
+		querier: newQuerier(config, retention, client, books), outbox: newOutbox(config, client, books),
+		lock: lock, log: log, window: tallies{},
+	}
 	var ctx context.Context
 	ctx, r.stop = context.WithCancel(context.Background())
 	r.tasks.Go(func() { r.outbox.run(ctx) })
 	r.tasks.Go(func() { r.watch(ctx) })
-	return &Store{backend: r, retention: config.Retention, console: config.Console, ledger: books}
+	return &Store{backend: r, retention: retention, console: config.Console, ledger: books}, nil
+}
+
+func lockFolder(dir string, log *slog.Logger) (*tsdbutil.DirLocker, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	lock, err := tsdbutil.NewDirLocker(dir, "tsdb", log, nil)
+	if err != nil {
+		return nil, err
+	}
+	return lock, lock.Lock()
 }
 
 func (r *remote) write(_ context.Context, at time.Time, samples []fleet.Sample) error {
 	if end := time.UnixMilli(windowStart(r.latest.UnixMilli())).Add(rollupWindow); at.After(end) {
 		r.rollUp(end)
 	}
-	r.started, r.latest = cmp.Or(r.started, at), at
+	r.latest = at
 	r.noteSample(at)
 
-	totals := []fleet.Sample{{Metric: firstSample, Scope: fleet.WholeFleet, Value: float64(r.started.Unix())}}
+	totals := []fleet.Sample{{Metric: sampleTime, Scope: fleet.WholeFleet, Part: r.run, Value: float64(at.Unix())}}
 	details := make([]fleet.Sample, 0, len(samples))
 	for _, sample := range samples {
 		if sample.Metric == fleet.Watched {
-			sample.Part = r.config.Console.source(sample.Part)
+			sample.Part = r.console.source(sample.Part)
 		}
 		if sample.Scope.Kind == fleet.InstanceScope {
 			details = append(details, sample)
@@ -113,7 +134,7 @@ func (r *remote) close() error {
 	r.tasks.Wait()
 	r.client.Close()
 	if waiting := r.ledger.read().Waiting; waiting > 0 {
-		r.config.Log.Warn("samples were lost, because the remote store had not taken them yet", "samples", waiting)
+		r.log.Warn("samples were lost, because the remote store had not taken them yet", "samples", waiting)
 	}
-	return nil
+	return r.lock.Release()
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,10 +28,14 @@ const (
 
 // querier reads from a remote store. While that is away, reads fail at once and only probes go out.
 type querier struct {
-	config  RemoteConfig
-	address upstream.Address
-	client  *upstream.Client
-	ledger  *ledger
+	console Console
+	// run tells this run of the console, which began at opened, from any other.
+	run       string
+	opened    time.Time
+	retention time.Duration
+	address   upstream.Address
+	client    *upstream.Client
+	ledger    *ledger
 
 	mutex sync.Mutex
 	// reachable ends, with the cause, when a probe fails. That also ends the queries under way.
@@ -39,10 +44,13 @@ type querier struct {
 	first     time.Time
 }
 
-func newQuerier(config RemoteConfig, client *upstream.Client, books *ledger) *querier {
+func newQuerier(config RemoteConfig, retention time.Duration, client *upstream.Client, books *ledger) *querier {
 	// People paste the API's root as often as one of its routes.
 	root, _, _ := strings.Cut(config.Query.Path(), "/api/v1")
-	q := &querier{config: config, address: config.Query.WithPath(root), client: client, ledger: books}
+	q := &querier{
+		console: config.Console, run: rand.Text()[:8], opened: time.Now(), retention: retention,
+		address: config.Query.WithPath(root), client: client, ledger: books,
+	}
 	q.reachable, q.giveUp = context.WithCancelCause(context.Background())
 	return q
 }
@@ -53,7 +61,7 @@ func (q *querier) watch(ctx context.Context) {
 	defer ticker.Stop()
 	for knowsFirst := false; ctx.Err() == nil; {
 		now := time.Now()
-		_, err := q.ask(ctx, probeTimeout, "vector(1)", now, now, time.Second)
+		err := q.probe(ctx, now)
 		q.setReachable(err)
 		if err == nil && !knowsFirst {
 			knowsFirst = q.findFirst(ctx, now) == nil
@@ -63,6 +71,19 @@ func (q *querier) watch(ctx context.Context) {
 		case <-ticker.C:
 		}
 	}
+}
+
+// probe asks who has written lately. Two consoles under one name would overwrite each other's totals.
+func (q *querier) probe(ctx context.Context, now time.Time) error {
+	ahead := lookAhead(time.Second)
+	at := now.Add(-ahead).Truncate(time.Second)
+	runs, err := q.ask(ctx, probeTimeout, expression(Max, q.console.selector(sampleTime, fleet.WholeFleet), time.Minute, ahead), at, at, time.Second)
+	for _, run := range runs {
+		if run.console == q.console.Name && run.part != q.run && run.points[0].Value.AtLeast(float64(q.opened.Add(settleTime).Unix())) {
+			q.ledger.remark(fmt.Sprintf("Another console also writes to the remote store as %q, which makes totals wrong. Give each its own --console-name.", q.console.Name))
+		}
+	}
+	return err
 }
 
 func (q *querier) setReachable(err error) {
@@ -78,7 +99,7 @@ func (q *querier) setReachable(err error) {
 }
 
 func (q *querier) findFirst(ctx context.Context, now time.Time) error {
-	shares, err := recall(ctx, q.evaluate, q.config.Console, firstSample, Min, now, q.config.Retention)
+	shares, err := recall(ctx, q.evaluate, q.console, sampleTime, Min, now, q.retention)
 	for _, s := range shares {
 		if seconds, ok := s.points[0].Value.Get(); ok {
 			q.noteSample(time.Unix(int64(seconds), 0))

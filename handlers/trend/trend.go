@@ -5,6 +5,7 @@ package trend
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"servescope/collector/fleet"
@@ -59,6 +60,8 @@ type Result struct {
 	// Chart is nil if there is nothing to draw. Empty then says why.
 	Chart chart.Chart
 	Empty []string
+	// Coverage is that of a group's chart in a remote store.
+	Coverage history.Coverage
 }
 
 var catalogue = slices.Concat(hostCharts, engineCharts)
@@ -99,13 +102,28 @@ func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject
 		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines})
 	}
 
+	if err == nil && result.Chart != nil && subject.Instance == nil {
+		result.Coverage, err = store.Coverage(ctx, window)
+	}
+
 	switch note, empty := spec.explain(subject); {
 	case result.Chart != nil:
-		result.Note = note
+		result.Note = withCoverage(note, result.Coverage)
 	case len(empty) > 0:
 		result.Empty = empty
 	default:
 		result.Empty = []string{"No samples in this range yet."}
 	}
 	return result, err
+}
+
+// withCoverage words a total that lacks a console's share. note only knows of this console's.
+func withCoverage(note string, c history.Coverage) string {
+	switch {
+	case len(c.Lapses) > 0:
+		return fmt.Sprintf("partial: down to %d of %d sources", c.Least, c.Sources)
+	case note != "" && c.Consoles > 1:
+		return note + " to this console"
+	}
+	return note
 }

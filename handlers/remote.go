@@ -1,0 +1,54 @@
+package handlers
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"servescope/collector/history"
+	"servescope/handlers/exposition"
+	"servescope/handlers/trend"
+)
+
+const (
+	// chartsAtOnce hides the round trips to a remote store. chartPatience is all that a panel waits for it.
+	chartsAtOnce  = 6
+	chartPatience = 5 * time.Second
+)
+
+// readCharts reads a panel's charts. One that history cannot supply holds the reason instead.
+func (s *server) readCharts(ctx context.Context, specs []trend.Spec, subject trend.Subject, window history.Window) ([]trend.Result, error) {
+	var reads errgroup.Group
+	reads.SetLimit(1)
+	if s.History.Status().Remote {
+		reads.SetLimit(chartsAtOnce)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, chartPatience)
+		defer cancel()
+	}
+	results := make([]trend.Result, len(specs))
+	for i, spec := range specs {
+		reads.Go(func() (err error) {
+			results[i], err = spec.Read(ctx, s.History, subject, window)
+			return explainOutage(&results[i], err)
+		})
+	}
+	return results, reads.Wait()
+}
+
+func exposeHistory(g exposition.Group, status history.Status) {
+	for why, samples := range status.Lost {
+		g.With("reason", history.Loss(why).String()).Add("history_lost_samples_total", "Samples that were not recorded.", counted(samples))
+	}
+	if !status.Remote {
+		return
+	}
+	g = g.Under("remote_")
+	g.Flag("write_up", "Whether the remote store answered the last write.", status.WriteErr == nil)
+	g.Flag("query_up", "Whether the remote store answered the last probe.", status.ReadErr == nil)
+	g.Add("sent_samples_total", "Samples that the remote store has taken.", counted(status.Sent))
+	g.Add("waiting_samples", "Samples in the buffer.", counted(status.Waiting))
+	g.Add("buffer_used_bytes", "Compressed size of the samples in the buffer.", counted(status.WaitingBytes))
+	g.Add("buffer_size_bytes", "Size at which the buffer drops samples.", counted(status.BufferBytes))
+}
