@@ -36,11 +36,12 @@ const (
 // remote is a store somewhere else. One goroutine sends to it, and another checks that it answers.
 type remote struct {
 	*querier
-	outbox *outbox
-	lock   *tsdbutil.DirLocker
-	log    *slog.Logger
-	stop   context.CancelFunc
-	tasks  sync.WaitGroup
+	outbox  *outbox
+	lock    *tsdbutil.DirLocker
+	log     *slog.Logger
+	running context.Context
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
 
 	// window tallies the samples since the last rollup, for the store may be away when the next is due.
 	window tallies
@@ -61,10 +62,9 @@ func OpenRemote(dir string, config RemoteConfig, retention time.Duration, log *s
 		querier: newQuerier(config, retention, client, books), outbox: newOutbox(config, client, books),
 		lock: lock, log: log, window: tallies{},
 	}
-	var ctx context.Context
-	ctx, r.stop = context.WithCancel(context.Background())
-	r.tasks.Go(func() { r.outbox.run(ctx) })
-	r.tasks.Go(func() { r.watch(ctx) })
+	r.running, r.stop = context.WithCancel(context.Background())
+	r.tasks.Go(func() { r.outbox.run(r.running) })
+	r.tasks.Go(func() { r.watch(r.running) })
 	return &Store{backend: r, retention: retention, console: config.Console, ledger: books}, nil
 }
 
@@ -119,7 +119,7 @@ func (r *remote) rewind(time.Time) error {
 
 func (*remote) horizon(to time.Time) (samples, rollups time.Time) {
 	if time.Since(to) > rollupDelay {
-		return to, to
+		return to, to.Add(-rollupDelay)
 	}
 	return to.Add(-settleTime), to.Add(-rollupDelay)
 }
@@ -127,7 +127,7 @@ func (*remote) horizon(to time.Time) (samples, rollups time.Time) {
 func (r *remote) close() error {
 	// The open window's rollup is dated before the window's end, which the next run may need.
 	r.rollUp(r.latest)
-	patience, cancel := context.WithTimeout(context.Background(), farewell)
+	patience, cancel := context.WithTimeout(r.running, farewell)
 	defer cancel()
 	r.outbox.drain(patience)
 	r.stop()

@@ -1,0 +1,109 @@
+package history
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"servescope/collector/fleet"
+)
+
+// onePoll is what a fleet yields when every Instance has news: 20 series each.
+func onePoll(instances int) []fleet.Sample {
+	var samples []fleet.Sample
+	for i := range instances {
+		scope := fleet.Key{Proxy: fmt.Sprintf("proxy-%d.example.net:8002", i/1000), ID: fmt.Sprintf("10.0.%d.%d:9001", i/250, i%250)}.Scope()
+		for metric := range 20 {
+			samples = append(samples, fleet.Sample{Metric: fleet.Metric(fmt.Sprint("some_metric_percent_", metric)), Scope: scope})
+		}
+	}
+	return samples
+}
+
+// vary gives the samples new values, to a tenth as agents report them.
+func vary(samples []fleet.Sample, random *rand.Rand) {
+	for i := range samples {
+		samples[i].Value = math.Round(1000*random.Float64()) / 10
+	}
+}
+
+// BenchmarkHoursOfAppends runs the default poll without its pauses, and reports the memory hour by hour.
+func BenchmarkHoursOfAppends(b *testing.B) {
+	for _, instances := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(instances), func(b *testing.B) {
+			store, err := Open(b.TempDir(), Limits{Retention: week, Bytes: 10 << 30}, silent)
+			check(b, err)
+			defer store.Close()
+			db := store.backend.(*embedded).db
+			samples, random, at := onePoll(instances), rand.New(rand.NewPCG(1, 2)), epoch
+			var appending time.Duration
+			for b.Loop() {
+				for hour := 1; hour <= 3; hour++ {
+					var heap, resident uint64
+					for range 4 {
+						for range 15 * m / (3 * s) {
+							vary(samples, random)
+							at = at.Add(3 * s)
+							began := time.Now()
+							check(b, store.Append(b.Context(), at, samples))
+							appending += time.Since(began)
+							// The TSDB does this once a minute, by a clock that the benchmark outruns.
+							if at.Second() == 0 {
+								db.ForceHeadMMap()
+							}
+						}
+						live, peak := memory(b)
+						heap, resident = max(heap, live), max(resident, peak)
+						check(b, db.Compact(b.Context()))
+					}
+					b.ReportMetric(float64(heap>>20), fmt.Sprintf("MiB-heap/hour%d", hour))
+					b.ReportMetric(float64(resident>>20), fmt.Sprintf("MiB-peak/hour%d", hour))
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(appending.Seconds()*1000/float64(at.Sub(epoch)/(3*s)), "ms/poll")
+		})
+	}
+}
+
+// memory returns the live heap, and the most that the process has had resident, mapped files included.
+func memory(b *testing.B) (heap, peak uint64) {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	self, err := procfs.Self()
+	check(b, err)
+	status, err := self.NewStatus()
+	check(b, err)
+	return stats.HeapAlloc, status.VmHWM
+}
+
+func BenchmarkAppend(b *testing.B) {
+	store, err := Open(b.TempDir(), Limits{Retention: week}, silent)
+	check(b, err)
+	defer store.Close()
+	samples, random, at := onePoll(10_000), rand.New(rand.NewPCG(1, 2)), epoch
+	check(b, store.Append(b.Context(), at, samples))
+	b.ReportAllocs()
+	for b.Loop() {
+		vary(samples, random)
+		at = at.Add(3 * s)
+		check(b, store.Append(b.Context(), at, samples))
+	}
+}
+
+func BenchmarkEncodeForARemoteStore(b *testing.B) {
+	samples := onePoll(10_000)
+	vary(samples, rand.New(rand.NewPCG(1, 2)))
+	b.ReportAllocs()
+	for b.Loop() {
+		o := newOutbox(RemoteConfig{Console: Console{Name: "console-1:8202"}, BufferBytes: math.MaxInt}, nil, &ledger{})
+		o.add(epoch, samples)
+		b.ReportMetric(float64(o.bytes)/float64(len(samples)), "B/sample")
+	}
+}

@@ -1,0 +1,116 @@
+// Package historytest runs real remote stores on loopback, as Debian packages them.
+package historytest
+
+import (
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// The programs that Start can run.
+const (
+	VictoriaMetrics = "victoria-metrics"
+	Prometheus      = "prometheus"
+)
+
+// Server is an empty store, with its defaults for everything that bears on writes and queries.
+type Server struct {
+	// URL takes both remote write and queries.
+	URL string
+
+	t       testing.TB
+	program string
+}
+
+// Start runs a program until the test ends. Without it the test is skipped, unless CI is set.
+func Start(t testing.TB, program string) *Server {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
+		t.Skipf("this test needs %s, which is not installed", program)
+	}
+	s, dir := &Server{t: t, program: program}, t.TempDir()
+	// VictoriaMetrics does not say which port it was given, so one is chosen, and may be taken by then.
+	for range 3 {
+		if s.launch(dir) {
+			return s
+		}
+	}
+	log, _ := os.ReadFile(filepath.Join(dir, "log"))
+	t.Fatalf("%s did not start: %s", program, log)
+	return nil
+}
+
+func (s *Server) launch(dir string) bool {
+	listener, err := new(net.ListenConfig).Listen(s.t.Context(), "tcp", "127.0.0.1:0")
+	s.check(err)
+	address, data := listener.Addr().String(), filepath.Join(dir, "data")
+	s.check(listener.Close())
+	log, err := os.Create(filepath.Join(dir, "log"))
+	s.check(err)
+	defer log.Close()
+
+	args := []string{"-httpListenAddr=" + address, "-storageDataPath=" + data, "-memory.allowedBytes=128MiB"}
+	if s.program == Prometheus {
+		args = []string{"--web.listen-address=" + address, "--storage.tsdb.path=" + data, "--config.file=" + os.DevNull, "--web.enable-remote-write-receiver"}
+	}
+	command := exec.CommandContext(s.t.Context(), s.program, args...)
+	command.Stderr = log
+	s.check(command.Start())
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = command.Wait() // it is always killed
+	}()
+	s.t.Cleanup(func() { <-ended })
+
+	s.URL = "http://" + address
+	for patience := time.After(time.Minute); ; {
+		select {
+		case <-ended:
+			return false
+		case <-patience:
+			return false
+		case <-time.After(20 * time.Millisecond):
+			if s.answers("/api/v1/query?query=1") {
+				return true
+			}
+		}
+	}
+}
+
+func (s *Server) answers(path string) bool {
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL+path, nil)
+	s.check(err)
+	reply, err := http.DefaultClient.Do(request)
+	return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+}
+
+// Flush makes what the store has taken visible to queries at once.
+func (s *Server) Flush() {
+	if s.program == VictoriaMetrics && !s.answers("/internal/force_flush") {
+		s.t.Fatal("VictoriaMetrics did not flush")
+	}
+}
+
+// Handler passes requests on to the store, for a test that stands in between.
+func (s *Server) Handler() http.Handler {
+	target, err := url.Parse(s.URL)
+	s.check(err)
+	return &httputil.ReverseProxy{
+		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	}
+}
+
+func (s *Server) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
