@@ -13,8 +13,8 @@ import (
 	"servescope/collector/history/historytest"
 )
 
-// waitForLatest returns once the newest value of a fleet chart is want, and returns all its values.
-func (c *console) waitForLatest(signal string, want float64) (values []float64) {
+// waitForTotal returns once the newest value of a fleet chart is want, and returns all its values.
+func (c *console) waitForTotal(signal string, want float64) (values []float64) {
 	c.t.Helper()
 	eventually(c.t, func() string {
 		values = nil
@@ -46,23 +46,23 @@ func TestTwoConsolesChartOneFleet(t *testing.T) {
 			}
 			a, b := watch(large), watch(small)
 			for _, c := range []*console{a, b} {
-				c.waitForLatest("liveness", 4)
-				c.waitForLatest("cpu", (3*40+80)/4)
-				c.waitForLatest("gpu", (6*70+4*20)/10)
-				c.waitForLatest("network", 400)
+				c.waitForTotal("liveness", 4)
+				c.waitForTotal("cpu", (3*40+80)/4)
+				c.waitForTotal("gpu", (6*70+4*20)/10)
+				c.waitForTotal("network", 400)
 			}
 			b.waitForText("/fragments/trends", "from 2 consoles", "remote store at "+store.URL)
 			eventually(t, func() string { return lacking(b.get("/api/v1/history?signal=cpu&instance=busy").body, ",80]") })
 
 			b.stop()
-			a.waitForLatest("liveness", 3)
+			a.waitForTotal("liveness", 3)
 			a.waitForText("/fragments/trends", "partial: down to 1 of 2 sources", "They lack "+small.Address, " now")
 			eventually(t, func() string {
 				return lacking(a.get("/api/v1/history?signal=cpu").body+a.get("/charts/cpu.csv").header.Get("Content-Disposition"), "partial: down", "partial-cpu.csv")
 			})
 
 			// It comes back on another port, and so under another name.
-			if values := watch(small).waitForLatest("liveness", 4); slices.Max(values) != 4 {
+			if values := watch(small).waitForTotal("liveness", 4); slices.Max(values) != 4 {
 				t.Errorf("more Instances than there are: %v", values)
 			}
 		})
@@ -83,7 +83,7 @@ func TestPagesOutliveTheRemoteStore(t *testing.T) {
 	gate.Break(guarded)
 	address := fmt.Sprintf("http://ops:%s@%s?key=%s", password, gate.Address, key)
 	c := start(t, "--proxy", fake.NewProxy(t, fake.Fleet(20)...).Address, "--remote-write", address, "--remote-query", address, "--remote-buffer", "8KiB")
-	c.waitForLatest("cpu", 40)
+	c.waitForTotal("cpu", 40)
 
 	// Some stores quote the request in their errors.
 	gate.Break(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -106,7 +106,7 @@ func TestPagesOutliveTheRemoteStore(t *testing.T) {
 	}
 
 	gate.Break(guarded)
-	c.waitForLatest("cpu", 40)
+	c.waitForTotal("cpu", 40)
 	eventually(t, func() string {
 		return lacking(c.body("/metrics"), "servescope_remote_write_up 1", "servescope_remote_query_up 1")
 	})

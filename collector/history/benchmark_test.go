@@ -32,10 +32,14 @@ func vary(samples []fleet.Sample, random *rand.Rand) {
 	}
 }
 
-// BenchmarkHoursOfAppends runs the default poll without its pauses, and reports the memory hour by hour.
+// BenchmarkHoursOfAppends polls without the pauses, and reports the memory hour by hour.
 func BenchmarkHoursOfAppends(b *testing.B) {
-	for _, instances := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(instances), func(b *testing.B) {
+	for _, size := range []struct {
+		instances int
+		interval  time.Duration
+	}{{1000, 3 * s}, {10_000, 15 * s}} {
+		instances, interval := size.instances, size.interval
+		b.Run(fmt.Sprint(instances, " every ", interval), func(b *testing.B) {
 			store, err := Open(b.TempDir(), Limits{Retention: week, Bytes: 10 << 30}, silent)
 			check(b, err)
 			defer store.Close()
@@ -46,9 +50,9 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 				for hour := 1; hour <= 3; hour++ {
 					var heap, resident uint64
 					for range 4 {
-						for range 15 * m / (3 * s) {
+						for range 15 * m / interval {
 							vary(samples, random)
-							at = at.Add(3 * s)
+							at = at.Add(interval)
 							began := time.Now()
 							check(b, store.Append(b.Context(), at, samples))
 							appending += time.Since(began)
@@ -66,7 +70,7 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 				}
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(appending.Seconds()*1000/float64(at.Sub(epoch)/(3*s)), "ms/poll")
+			b.ReportMetric(appending.Seconds()*1000/float64(at.Sub(epoch)/interval), "ms/poll")
 		})
 	}
 }

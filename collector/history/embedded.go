@@ -128,13 +128,20 @@ func (e *embedded) commit(ctx context.Context, ms int64, samples []fleet.Sample)
 	appender := e.db.Appender(ctx)
 	var builder labels.ScratchBuilder
 	var series []labels.Label
+	var scratch labels.Labels
 	for _, sample := range samples {
 		builder.Reset()
 		series = Console{}.appendLabels(series[:0], sample)
 		for _, label := range series {
 			builder.Add(label.Name, label.Value)
 		}
-		if _, err := appender.Append(0, builder.Labels(), ms, sample.Value); err != nil {
+		// Only a new series needs labels of its own.
+		builder.Overwrite(&scratch)
+		ref, kept := appender.(storage.GetRef).GetRef(scratch, scratch.Hash())
+		if ref == 0 {
+			kept = builder.Labels()
+		}
+		if _, err := appender.Append(ref, kept, ms, sample.Value); err != nil {
 			return errors.Join(fmt.Errorf("append %s: %w", sample.Metric, err), appender.Rollback())
 		}
 	}

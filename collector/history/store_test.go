@@ -92,9 +92,9 @@ func TestBlocksPastTheSizeAreDeletedOldestFirst(t *testing.T) {
 	r.limits.Bytes = limit
 	r.restart()
 	// Noise takes over 6 bytes a sample, so this is more than twice the limit.
-	for at := m; at <= 8*h; at += m {
-		samples := []fleet.Sample{cpu(oneInstance, float64(at/(4*h)))}
-		for i := range 720 {
+	for at := m; at <= 24*h; at += m {
+		samples := []fleet.Sample{cpu(oneInstance, float64(at/(12*h)))}
+		for i := range 240 {
 			samples = append(samples, cpu(fleet.Key{ID: fmt.Sprint(i)}.Scope(), random.Float64()))
 		}
 		r.write(at, samples...)
@@ -105,7 +105,7 @@ func TestBlocksPastTheSizeAreDeletedOldestFirst(t *testing.T) {
 	if size := r.blocksOnDisk(); size == 0 || size > limit {
 		t.Errorf("blocks take %d bytes, want some and at most %d", size, limit)
 	}
-	r.wantCPU(oneInstance, Max, window(0, 8*h, 100), "1 2")
+	r.wantCPU(oneInstance, Max, window(0, 24*h, 100), "1 2")
 }
 
 func TestRecordingResumesWhenTheClockCatchesUp(t *testing.T) {
