@@ -5,6 +5,7 @@ package trend
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"servescope/collector/fleet"
@@ -77,6 +78,8 @@ type Result struct {
 	// Chart is nil if there is nothing to draw. Empty then says why.
 	Chart chart.Chart
 	Empty []string
+	// Coverage is that of a group's chart in a remote store.
+	Coverage history.Coverage
 }
 
 const (
@@ -125,13 +128,28 @@ func (spec Spec) Read(ctx context.Context, store Source, subject Subject, window
 		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines, Elapsed: subject.Runs != nil})
 	}
 
+	if err == nil && result.Chart != nil && subject.Instance == nil {
+		result.Coverage, err = store.Coverage(ctx, window)
+	}
+
 	switch note, empty := spec.explain(subject); {
 	case result.Chart != nil:
-		result.Note = note
+		result.Note = withCoverage(note, result.Coverage)
 	case len(empty) > 0:
 		result.Empty = empty
 	default:
 		result.Empty = []string{noSamples}
 	}
 	return result, err
+}
+
+// withCoverage words a total that lacks a console's share. note only knows of this console's.
+func withCoverage(note string, c history.Coverage) string {
+	switch {
+	case len(c.Lapses) > 0:
+		return fmt.Sprintf("partial: down to %d of %d sources", c.Least, c.Sources)
+	case note != "" && c.Consoles > 1:
+		return note + " to this console"
+	}
+	return note
 }

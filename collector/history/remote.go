@@ -1,0 +1,140 @@
+package history
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/prometheus/tsdb/tsdbutil"
+
+	"servescope/collector/fleet"
+	"servescope/collector/upstream"
+)
+
+// RemoteConfig names a Prometheus-compatible store.
+type RemoteConfig struct {
+	// Write takes remote write 1.0, at /api/v1/write unless it has a path. Query is the root of the HTTP API.
+	Write, Query upstream.Address
+	Console      Console
+	// BufferBytes bounds the compressed samples that wait for the store.
+	BufferBytes int
+}
+
+const (
+	// settleTime is how long samples get to reach the store from every console, and to show there.
+	settleTime = 3 * time.Second
+	// rollupDelay is the same for rollups, which a console writes at its first poll after their window.
+	rollupDelay = time.Minute
+	// farewell is how long Close waits for the last samples to be taken.
+	farewell = 3 * time.Second
+	// sampleTime holds its own Unix time, with a part for each run of a console.
+	sampleTime fleet.Metric = "console_time_seconds"
+)
+
+// remote is a store somewhere else. One goroutine sends to it, and another checks that it answers.
+type remote struct {
+	*querier
+	outbox  *outbox
+	lock    *tsdbutil.DirLocker
+	log     *slog.Logger
+	running context.Context
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
+
+	// window tallies the samples since the last rollup, for the store may be away when the next is due.
+	window tallies
+	latest time.Time
+}
+
+// OpenRemote returns at once, whether or not the store answers. It keeps nothing in dir, but locks
+// it as Open does. retention bounds what is shown; what is kept is up to the store.
+func OpenRemote(dir string, config RemoteConfig, retention time.Duration, log *slog.Logger) (*Store, error) {
+	lock, err := lockFolder(dir, log)
+	if err != nil {
+		return nil, explainOpen(dir, err)
+	}
+	config.Console.Name = labelValue(config.Console.Name)
+	client := upstream.NewClient()
+	books := &ledger{status: Status{Remote: true, BufferBytes: config.BufferBytes}}
+	r := &remote{
+		querier: newQuerier(config, retention, client, books), outbox: newOutbox(config, client, books),
+		lock: lock, log: log, window: tallies{},
+	}
+	r.running, r.stop = context.WithCancel(context.Background())
+	r.tasks.Go(func() { r.outbox.run(r.running) })
+	r.tasks.Go(func() { r.watch(r.running) })
+	return &Store{backend: r, retention: retention, console: config.Console, ledger: books}, nil
+}
+
+func lockFolder(dir string, log *slog.Logger) (*tsdbutil.DirLocker, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	lock, err := tsdbutil.NewDirLocker(dir, "tsdb", log, nil)
+	if err != nil {
+		return nil, err
+	}
+	return lock, lock.Lock()
+}
+
+func (r *remote) write(_ context.Context, at time.Time, samples []fleet.Sample) error {
+	if end := time.UnixMilli(windowStart(r.latest.UnixMilli())).Add(rollupWindow); at.After(end) {
+		r.rollUp(end)
+	}
+	r.latest = at
+	r.noteSample(at)
+
+	totals := []fleet.Sample{{Metric: sampleTime, Scope: fleet.WholeFleet, Part: r.run, Value: float64(at.Unix())}}
+	details := make([]fleet.Sample, 0, len(samples))
+	for _, sample := range samples {
+		if sample.Metric == fleet.Watched {
+			sample.Part = r.console.source(sample.Part)
+		}
+		if sample.Scope.Kind == fleet.InstanceScope {
+			details = append(details, sample)
+		} else {
+			totals = append(totals, sample)
+		}
+	}
+	for _, sample := range totals {
+		r.window.add(sample)
+	}
+	r.outbox.add(at, totals)
+	r.outbox.add(at, details)
+	return nil
+}
+
+func (r *remote) rollUp(at time.Time) {
+	r.outbox.add(at, r.window.rollups())
+	clear(r.window)
+}
+
+// rewind leaves it to the store whether it takes samples out of order. What it refuses is counted.
+func (r *remote) rewind(time.Time) error {
+	r.rollUp(r.latest)
+	return nil
+}
+
+func (*remote) horizon(to time.Time) (samples, rollups time.Time) {
+	if time.Since(to) > rollupDelay {
+		return to, to.Add(-rollupDelay)
+	}
+	return to.Add(-settleTime), to.Add(-rollupDelay)
+}
+
+func (r *remote) close() error {
+	// The open window's rollup is dated before the window's end, which the next run may need.
+	r.rollUp(r.latest)
+	patience, cancel := context.WithTimeout(r.running, farewell)
+	defer cancel()
+	r.outbox.drain(patience)
+	r.stop()
+	r.tasks.Wait()
+	r.client.Close()
+	if waiting := r.ledger.read().Waiting; waiting > 0 {
+		r.log.Warn("samples were lost, because the remote store had not taken them yet", "samples", waiting)
+	}
+	return r.lock.Release()
+}
