@@ -67,8 +67,8 @@ func without(runs []run.Info, others ...run.Info) []run.Info {
 	})
 }
 
-// neighbours returns the part of a long Sweep that is around one run.
-func neighbours(sweep run.Sweep, id string) run.Sweep {
+// sweepNeighbours returns the part of a long Sweep that is around one run.
+func sweepNeighbours(sweep run.Sweep, id string) run.Sweep {
 	const most = 12
 	place := slices.IndexFunc(sweep, func(in run.Info) bool { return in.ID == id })
 	first := max(0, min(place-most/2, len(sweep)-most))

@@ -96,7 +96,7 @@ func RunPage(v View, r Run, sweep run.Sweep, panels Panels) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				for _, sibling := range neighbours(sweep, r.ID) {
+				for _, sibling := range sweepNeighbours(sweep, r.ID) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 6, "<a href=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

@@ -128,8 +128,8 @@ func (spec Spec) Read(ctx context.Context, store Source, subject Subject, window
 		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines, Elapsed: subject.Runs != nil})
 	}
 
-	if err == nil && result.Chart != nil && subject.Instance == nil {
-		result.Coverage, err = store.Coverage(ctx, window)
+	if live, ok := store.(*history.Store); ok && err == nil && result.Chart != nil && subject.Instance == nil {
+		result.Coverage, err = live.Coverage(ctx, window)
 	}
 
 	switch note, empty := spec.explain(subject); {
