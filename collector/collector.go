@@ -3,8 +3,8 @@
 package collector
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,6 +13,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/cacheroute"
+	"servescope/collector/datadir"
 	"servescope/collector/engine"
 	"servescope/collector/finding"
 	"servescope/collector/fleet"
@@ -41,6 +42,7 @@ type Config struct {
 	Thresholds *finding.Thresholds
 	Interval   time.Duration
 	Retention  time.Duration
+	Folder     *datadir.Folder
 	History    *history.Store
 	Archive    *archive.Archive
 	Log        *slog.Logger
@@ -64,7 +66,9 @@ type Collector struct {
 	roster   *roster
 	assessor *finding.Assessor
 	journal  *journal.Journal
-	snapshot atomic.Pointer[fleet.Snapshot]
+	// recallErr is why the archive could not say what earlier runs knew.
+	recallErr error
+	snapshot  atomic.Pointer[fleet.Snapshot]
 }
 
 // source is polled by one goroutine at a time. A slow one misses rounds and delays no other.
@@ -75,7 +79,7 @@ type source struct {
 
 // Start recalls the Instances of earlier runs and publishes the first Snapshot. Call Run next,
 // with the same context.
-func Start(ctx context.Context, config Config) (*Collector, error) {
+func Start(ctx context.Context, config Config) *Collector {
 	c := &Collector{config: config, local: &localMachine{collector: config.Host}, assessor: finding.NewAssessor(config.Thresholds)}
 	c.sources = append(c.sources, &source{poll: c.local.poll})
 	for _, proxy := range config.Proxies {
@@ -85,12 +89,11 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 		c.sources = append(c.sources, &source{poll: config.Scheduler.Poll})
 	}
 
-	var err error
-	if c.roster, err = recall(ctx, config.Archive, config.Retention, c.watches); err != nil {
-		return nil, fmt.Errorf("read the archive: %w", err)
-	}
-	if c.journal, err = journal.Open(ctx, config.Archive); err != nil {
-		return nil, fmt.Errorf("read the archive: %w", err)
+	var rosterErr, journalErr error
+	c.roster, rosterErr = recall(ctx, config.Archive, config.Retention, c.watches)
+	c.journal, journalErr = journal.Open(ctx, config.Archive)
+	if c.recallErr = rosterErr; !datadir.IsUnwritable(journalErr) {
+		c.recallErr = cmp.Or(rosterErr, journalErr)
 	}
 	if config.Engines != nil {
 		c.polling.Go(func() { config.Engines.Run(ctx) })
@@ -102,7 +105,7 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 		time.Sleep(warmUp)
 	}
 	c.round(ctx, firstWait)
-	return c, nil
+	return c
 }
 
 // Run polls until ctx ends, and returns once nothing is in flight.
@@ -151,11 +154,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 	// A stop must not cut a write short.
 	ctx = context.WithoutCancel(ctx)
 	previous, next := c.Snapshot(), c.join(time.Now())
-	c.record(ctx, previous, next)
-	if err := c.roster.save(ctx, next.At); err != nil {
-		next.Warnings = append(next.Warnings, "Instances are not being archived: "+err.Error())
-	}
-	c.remember(ctx, next)
+	c.store(ctx, previous, next)
 	logChanges(c.config.Log, previous, next)
 	c.snapshot.Store(next)
 }

@@ -6,17 +6,14 @@ import (
 	"servescope/collector/fleet"
 )
 
-// record appends to history what next has learnt, and adds to its warnings whatever is amiss with that.
-func (c *Collector) record(ctx context.Context, previous, next *fleet.Snapshot) {
+// record appends to history what next has learnt.
+func (c *Collector) record(ctx context.Context, previous, next *fleet.Snapshot) error {
 	store, b := c.config.History, batch(newSamples(previous, next))
 	if store.Status().Remote {
 		b.addWeights(next)
 		b.addWatched(next)
 	}
-	if err := store.Append(ctx, next.At, b); err != nil {
-		next.Warnings = append(next.Warnings, "History is not being recorded: "+err.Error())
-	}
-	next.Warnings = append(next.Warnings, store.Warnings()...)
+	return store.Append(ctx, next.At, b)
 }
 
 // addWatched tells the other consoles which share of the fleet this one stands for.

@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"servescope/collector/cacheroute"
+	"servescope/collector/datadir"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/views"
@@ -66,6 +67,8 @@ func (s *server) sendError(err error, c echo.Context) error {
 		reply = refusal{status: routing.Code, message: fmt.Sprintf("There is no route for %s %s.", c.Request().Method, path)}
 	} else if errors.Is(err, history.ErrUnavailable) {
 		reply = refusal{status: http.StatusServiceUnavailable, message: "The " + err.Error() + "."}
+	} else if datadir.IsUnwritable(err) {
+		reply = refusal{status: http.StatusInsufficientStorage, message: "The data folder cannot be written: " + err.Error() + "."}
 	} else if !ok {
 		s.Log.Error("request failed", "path", path, "error", err)
 		reply = refusal{status: http.StatusInternalServerError, message: "Something went wrong in servescope. Its log has the cause."}

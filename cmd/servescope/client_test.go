@@ -27,9 +27,18 @@ func (c *console) get(path string, headers ...string) response {
 
 func (c *console) send(method, path string, headers ...string) response {
 	c.t.Helper()
-	request, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, nil)
+	reply, err := c.try(method, path, nil, headers...)
 	if err != nil {
 		c.t.Fatal(err)
+	}
+	return reply
+}
+
+// try is send with a body, for a console that may not answer.
+func (c *console) try(method, path string, body io.Reader, headers ...string) (response, error) {
+	request, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, body)
+	if err != nil {
+		return response{}, err
 	}
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Set(pair[0], pair[1])
@@ -37,14 +46,11 @@ func (c *console) send(method, path string, headers ...string) response {
 	request.Host = request.Header.Get("Host")
 	reply, err := client.Do(request)
 	if err != nil {
-		c.t.Fatal(err)
+		return response{}, err
 	}
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return response{reply.StatusCode, reply.Header, string(text)}
+	return response{reply.StatusCode, reply.Header, string(text)}, err
 }
 
 // body returns the body of a path that must answer 200.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,35 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"servescope/collector/archive"
 	"servescope/collector/intake"
-	runlibrary "servescope/collector/run/library"
 )
-
-// library is the stores that imports go to. Several processes may have it open.
-type library struct {
-	intake.Intake
-	traces *archive.Traces
-	runs   *runlibrary.Library
-}
-
-// openLibrary is where each kind of import joins the commands and the upload route.
-func openLibrary(ctx context.Context, dir string, cleanup *closers) (library, error) {
-	traces, err := archive.OpenTraces(ctx, filepath.Join(dir, "traces"))
-	if err != nil {
-		return library{}, err
-	}
-	cleanup.add(traces.Close)
-	runs, err := runlibrary.Open(ctx, filepath.Join(dir, "runs"))
-	if err != nil {
-		return library{}, err
-	}
-	cleanup.add(runs.Close)
-	return library{
-		Intake: intake.Intake{Spool: filepath.Join(dir, "incoming-uploads"), Kinds: []intake.Kind{intake.Runs(runs), intake.Traces(traces)}},
-		traces: traces, runs: runs,
-	}, nil
-}
 
 func newImportCommand(s *settings) *cobra.Command {
 	var asJSON bool

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"strconv"
@@ -59,12 +58,4 @@ func (s *settings) findRemoteStore(port int) error {
 	config.Console = history.Console{Name: name, Host: host, Simulated: s.demo > 0}
 	s.remote.store = config
 	return err
-}
-
-// openHistory opens the remote store if there is one, and else the one in dir. Either locks dir.
-func (s *settings) openHistory(dir string, limits history.Limits, log *slog.Logger) (*history.Store, error) {
-	if s.remote.store == nil {
-		return history.Open(dir, limits, log)
-	}
-	return history.OpenRemote(dir, *s.remote.store, limits.Retention, log)
 }

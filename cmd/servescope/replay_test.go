@@ -41,20 +41,17 @@ func simulatedSnapshot(t testing.TB, size demo.Config, ready func(*fleet.Snapsho
 	s.demo = size.Instances
 	config := collector.Config{Interval: s.poll, Retention: time.Hour, Log: slog.New(slog.DiscardHandler)}
 	check(connectSources(s, simulated, &config, &cleanup))
-	_, err = openStores(t.Context(), s, s.dataDir, &config, &cleanup, io.Discard)
+	_, err = openStores(t.Context(), s, &config, &cleanup, io.Discard)
 	check(err)
 
 	ctx, cancel := context.WithCancel(t.Context())
-	c, err := collector.Start(ctx, config)
+	c := collector.Start(ctx, config)
 	stopped := make(chan struct{})
 	defer func() { cancel(); <-stopped }()
 	go func() {
 		defer close(stopped)
-		if err == nil {
-			c.Run(ctx)
-		}
+		c.Run(ctx)
 	}()
-	check(err)
 	var snapshot *fleet.Snapshot
 	eventually(t, func() string {
 		if snapshot = c.Snapshot(); !ready(snapshot) {

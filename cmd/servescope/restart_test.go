@@ -1,12 +1,10 @@
 package main
 
 import (
-	"database/sql"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,9 +17,16 @@ import (
 // startProcess runs servescope as a process of its own. Its stop is kill -9.
 func startProcess(t *testing.T, args ...string) *console {
 	t.Helper()
-	process := exec.CommandContext(t.Context(), os.Args[0], append(args, "--listen", "127.0.0.1:0", "--poll", minPoll.String())...)
+	return startCommand(t, asProcess(t, slices.Concat([]string{os.Args[0]}, args, serverFlags)...))
+}
+
+var serverFlags = []string{"--listen", "127.0.0.1:0", "--poll", minPoll.String()}
+
+// asProcess returns a command line in which the test binary acts as servescope.
+func asProcess(t testing.TB, line ...string) *exec.Cmd {
+	process := exec.CommandContext(t.Context(), line[0], line[1:]...)
 	process.Env = append(os.Environ(), asCommand+"=1")
-	return startCommand(t, process)
+	return process
 }
 
 func startCommand(t testing.TB, process *exec.Cmd) *console {
@@ -132,22 +137,4 @@ func TestAnOutageIsAGapAndClearingHidesItForOneViewer(t *testing.T) {
 	c.waitForCurve("signal=cpu", having("11"))
 	c.waitForCurve("signal=liveness", func(shape string) bool { return !strings.Contains(shape, "0") })
 	c.waitForCurve("signal=cpu&range=7d", func(shape string) bool { return shape != "" })
-}
-
-func TestADataFolderOfANewerVersionIsRefusedUntouched(t *testing.T) {
-	t.Parallel()
-	s := testSettings(t)
-	db, err := sql.Open("sqlite", filepath.Join(s.dataDir, "archive.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
-	if _, err := db.ExecContext(t.Context(), "PRAGMA user_version = 999"); err != nil {
-		t.Fatal(err)
-	}
-	_, err = launch(t, s)
-	wantPhrases(t, fmt.Sprint(err), "schema version 999", "use a newer one")
-	if files, _ := os.ReadDir(s.dataDir); len(files) != 1 {
-		t.Errorf("the folder now holds %v", files)
-	}
 }

@@ -12,7 +12,7 @@ import (
 // one that was killed leaves no false lead.
 const urlFile = "server.url"
 
-// publishURL must be called with the folder's history open, which keeps other servers out.
+// publishURL must be called with the folder claimed.
 func publishURL(dir, url string, cleanup *closers) error {
 	file, err := os.Create(filepath.Join(dir, urlFile))
 	if err != nil {

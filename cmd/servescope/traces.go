@@ -51,9 +51,6 @@ func startTracing(ctx context.Context, s *settings, store *archive.Traces, backg
 	return tracing, nil
 }
 
-// liveBytes is the live requests' share of --retention-size.
-func (s *settings) liveBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
-
 // sendSimulatedTraces posts to the console's own receiver until ctx ends.
 func sendSimulatedTraces(ctx context.Context, fleet *demo.Fleet, console, token string, log *slog.Logger) {
 	repeat(ctx, time.Second, log, "could not send simulated traces", func() error {
@@ -61,11 +58,14 @@ func sendSimulatedTraces(ctx context.Context, fleet *demo.Fleet, console, token 
 	})
 }
 
+// repeat logs only the first of a series of failures.
 func repeat(ctx context.Context, every time.Duration, log *slog.Logger, complaint string, work func() error) {
-	for ticks := time.Tick(every); ; {
-		if err := work(); err != nil && ctx.Err() == nil {
+	for ticks, failing := time.Tick(every), false; ; {
+		err := work()
+		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn(complaint, "error", err)
 		}
+		failing = err != nil
 		select {
 		case <-ctx.Done():
 			return

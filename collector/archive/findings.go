@@ -44,7 +44,7 @@ func scanFinding(rows *sql.Rows) (r FindingRecord, err error) {
 // InterruptFindings ends the findings that were open when the server stopped, as of its last poll.
 // It returns those that are interrupted and that no server has since run long enough to find again.
 func (a *Archive) InterruptFindings(ctx context.Context, longEnough time.Duration) ([]FindingRecord, error) {
-	if _, err := a.db.ExecContext(ctx, `
+	if err := a.exec(ctx, `
 		UPDATE findings SET interrupted = 1, last_seen_ms = max(peak_ms, (SELECT coalesce(max(last_poll_ms), 0) FROM sessions))
 		WHERE last_seen_ms IS NULL`); err != nil {
 		return nil, err

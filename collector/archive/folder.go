@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"servescope/collector/datadir"
 )
 
 const importPrefix = "import-"
@@ -32,18 +35,26 @@ func openFolder(ctx context.Context, dir, database string, migrations []string, 
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+	path := filepath.Join(dir, database)
+	if listIsLost(path) {
+		return nil, fmt.Errorf("open %s: %w: it is empty or missing beside imports", path, datadir.ErrDamaged)
 	}
-	main, err := openSchema(ctx, filepath.Join(dir, database), migrations)
+	main, err := openSchema(ctx, path, migrations)
 	if err != nil {
 		return nil, err
 	}
 	f := &folder{dir: dir, main: main, listed: listed}
-	if err := f.sweep(ctx); err != nil {
+	if err := f.sweep(ctx); err != nil && !datadir.IsUnwritable(err) {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
+}
+
+// listIsLost guards the imports against a sweep by a new, empty list.
+func listIsLost(path string) bool {
+	imports, _ := fs.Glob(os.DirFS(filepath.Dir(path)), importPrefix+"*") // fails only on a bad pattern
+	info, err := os.Stat(path)
+	return len(imports) > 0 && (err != nil || info.Size() == 0)
 }
 
 // Close closes the folder.
@@ -67,6 +78,9 @@ func (f *folder) Scratch() (*os.File, error) {
 
 // lock locks the folder until the result is closed or the process dies. Imports share the lock.
 func (f *folder) lock(how int) (*os.File, error) {
+	if f.main.unwritable != nil {
+		return nil, f.main.unwritable
+	}
 	dir, err := os.Open(f.dir)
 	if err != nil {
 		return nil, err
@@ -79,6 +93,9 @@ func (f *folder) lock(how int) (*os.File, error) {
 
 // sweep removes the files of imports that were killed, unless one is running.
 func (f *folder) sweep(ctx context.Context) error {
+	if f.main.unwritable != nil { // the list may be a stand-in
+		return nil
+	}
 	dir, err := f.lock(syscall.LOCK_EX | syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil

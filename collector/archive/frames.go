@@ -15,8 +15,7 @@ type Frame struct {
 
 // AddFrame stores a Frame.
 func (a *Archive) AddFrame(ctx context.Context, f Frame) error {
-	_, err := a.db.ExecContext(ctx, `INSERT OR REPLACE INTO frames VALUES (?, ?, ?)`, f.At.UnixMilli(), f.Whole, f.Data)
-	return err
+	return a.exec(ctx, `INSERT OR REPLACE INTO frames VALUES (?, ?, ?)`, f.At.UnixMilli(), f.Whole, f.Data)
 }
 
 // Frames returns the last Whole Frame of a Period and those that follow it there, in time order.
@@ -34,11 +33,10 @@ func (a *Archive) Frames(ctx context.Context, p Period) ([]Frame, error) {
 // PruneFrames deletes the Frames that no time from before on needs, and then the oldest until the
 // rest fit into so many bytes. The last Whole one stays in any case.
 func (a *Archive) PruneFrames(ctx context.Context, before time.Time, bytes int64) error {
-	_, err := a.db.ExecContext(ctx, `
+	return a.exec(ctx, `
 		DELETE FROM frames WHERE at_ms < (SELECT max(at_ms) FROM frames WHERE whole AND at_ms <= ?1);
 		DELETE FROM frames WHERE at_ms < (
 			SELECT coalesce(min(at_ms) FILTER (WHERE kept <= ?2), max(at_ms))
 			FROM (SELECT at_ms, whole, sum(size) OVER (ORDER BY at_ms DESC) AS kept FROM (SELECT at_ms, whole, length(data) AS size FROM frames))
 			WHERE whole)`, before.UnixMilli(), bytes)
-	return err
 }

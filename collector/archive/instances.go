@@ -70,7 +70,7 @@ func (a *Archive) Forget(ctx context.Context, key fleet.Key) error {
 // Prune deletes what is older than a time. An Instance that stays keeps its latest change of state,
 // so that it does not join a second time after a restart.
 func (a *Archive) Prune(ctx context.Context, before time.Time) error {
-	_, err := a.db.ExecContext(ctx, `
+	return a.exec(ctx, `
 		DELETE FROM instances WHERE saved_ms < ?1;
 		DELETE FROM sessions WHERE last_poll_ms < ?1;
 		DELETE FROM findings WHERE last_seen_ms < ?1;
@@ -80,5 +80,4 @@ func (a *Archive) Prune(ctx context.Context, before time.Time) error {
 			NOT EXISTS (SELECT 1 FROM instances WHERE id = old.id AND proxy = old.proxy) OR
 			EXISTS (SELECT 1 FROM events WHERE id = old.id AND proxy = old.proxy AND at_ms > old.at_ms AND kind IN `+stateKinds+`))`,
 		before.UnixMilli())
-	return err
 }

@@ -29,7 +29,7 @@ type Runs struct{ *folder }
 
 // OpenRuns opens or creates the folder, and clears away what a killed import left in it.
 func OpenRuns(ctx context.Context, dir string) (*Runs, error) {
-	f, err := openFolder(ctx, dir, "runs.db", runMigrations, runFiles)
+	f, err := openFolder(ctx, dir, runsFile, runMigrations, runFiles)
 	if err != nil {
 		return nil, err
 	}

@@ -82,7 +82,7 @@ func (t *Traces) writeImport(ctx context.Context, file string, origin trace.Orig
 	rows, tally := make(chan *trace.Row, 256), trace.NewTally()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return (&Archive{db}).transact(ctx, func(tx *sql.Tx) error { return writeRows(ctx, tx, rows, tally) })
+		return (&Archive{db: db}).transact(ctx, func(tx *sql.Tx) error { return writeRows(ctx, tx, rows, tally) })
 	})
 	group.Go(func() error {
 		defer close(rows)

@@ -80,7 +80,7 @@ type Traces struct {
 
 // OpenTraces opens or creates the folder, and clears away what a killed import left in it.
 func OpenTraces(ctx context.Context, dir string) (*Traces, error) {
-	f, err := openFolder(ctx, dir, "traces.db", traceMigrations, `SELECT file FROM imports`)
+	f, err := openFolder(ctx, dir, tracesFile, traceMigrations, `SELECT file FROM imports`)
 	if err != nil {
 		return nil, err
 	}

@@ -3,9 +3,11 @@
 package datadir
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,24 +18,29 @@ import (
 // ErrDamaged marks a store that cannot be opened because of what is in it.
 var ErrDamaged = errors.New("it is damaged")
 
+// Unwritable marks an error that has no errno as one that IsUnwritable.
+type Unwritable struct{ Cause error }
+
+func (u Unwritable) Error() string { return u.Cause.Error() }
+
 // IsUnwritable reports whether err says that the disk takes no writes, which is no fault of a store.
 func IsUnwritable(err error) bool {
+	_, marked := errors.AsType[Unwritable](err)
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EACCES, syscall.EPERM}, errno)
+	return marked || slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EACCES, syscall.EPERM}, errno)
 }
 
-// Folder is a data folder that this server has to itself.
+// Folder is a data folder. A server has it to itself, through Claim.
 type Folder struct {
 	Path string
-	// Warnings say what was set aside.
-	Warnings []string
-	lock     *os.File
+	log  *slog.Logger
+	lock *os.File
 }
 
 // Claim creates the folder and locks it until Close, or the end of the process. One that cannot be
 // written is no error: each store then says so.
-func Claim(path string) (*Folder, error) {
-	f := &Folder{Path: path}
+func Claim(path string, log *slog.Logger) (*Folder, error) {
+	f := &Folder{Path: path, log: log}
 	err := os.MkdirAll(path, 0o750)
 	if err == nil {
 		f.lock, err = os.Open(path)
@@ -62,9 +69,9 @@ func (f *Folder) Close() error {
 
 // Open opens the store of this name in the folder. If that is ErrDamaged, it sets the store aside
 // and opens a new one. Only a claimed Folder does so, since a server may be using any other.
-func Open[Store any](f *Folder, name string, open func(path string) (Store, error)) (Store, error) {
+func Open[Store any](ctx context.Context, f *Folder, name string, open func(ctx context.Context, path string) (Store, error)) (Store, error) {
 	path := filepath.Join(f.Path, name)
-	store, damage := open(path)
+	store, damage := open(ctx, path)
 	if !errors.Is(damage, ErrDamaged) || f.lock == nil {
 		return store, damage
 	}
@@ -72,16 +79,27 @@ func Open[Store any](f *Folder, name string, open func(path string) (Store, erro
 	// SQLite's log goes first: it must never meet the new file.
 	for _, suffix := range []string{"-wal", "-shm", "-journal", ""} {
 		if err := os.Rename(path+suffix, aside+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return store, errors.Join(damage, err)
+			return store, fmt.Errorf("%w, and cannot be set aside: %w", damage, err)
 		}
 	}
-	f.Warnings = append(f.Warnings, fmt.Sprintf("A damaged store was set aside as %s, and a new one begun (%v).", aside, damage))
-	return open(path)
+	f.log.Warn("a damaged store is set aside", "to", aside, "damage", damage)
+	return open(ctx, path)
+}
+
+const asideMark = ".damaged-"
+
+// Warnings name what was set aside, for as long as it lies in the folder.
+func (f *Folder) Warnings() (warnings []string) {
+	names, _ := fs.Glob(os.DirFS(f.Path), "*"+asideMark+"*Z") // fails only on a bad pattern
+	for _, name := range names {
+		warnings = append(warnings, fmt.Sprintf("Damaged data was set aside as %s. Move or delete it to end this warning.", filepath.Join(f.Path, name)))
+	}
+	return warnings
 }
 
 // AsideName returns where to keep a damaged file or folder.
 func AsideName(path string) string {
-	return path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000Z")
+	return path + asideMark + time.Now().UTC().Format("20060102T150405.000Z")
 }
 
 // CheckRoom returns an error that IsUnwritable if the disk of path has less than this many bytes free.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 	"github.com/prometheus/prometheus/util/compression"
 
+	"servescope/collector/datadir"
 	"servescope/collector/fleet"
 )
 
@@ -27,8 +28,14 @@ type Limits struct {
 	Bytes     int64
 }
 
-// blockSpan is the time in a new block. The head, which is in memory, holds up to one and a half of it.
-const blockSpan = 30 * time.Minute
+const (
+	// blockSpan is the time in a new block. The head holds up to one and a half of it.
+	blockSpan = 30 * time.Minute
+	// flushEvery is how often the head's full chunks move from memory to disk.
+	flushEvery = time.Minute
+	// Nothing is written with less free disk than this.
+	leastRoom, roomPerSeries = 16 << 20, 1 << 10
+)
 
 // embedded is the TSDB in one folder.
 type embedded struct {
@@ -39,21 +46,27 @@ type embedded struct {
 	promql *promql.Engine
 	// rolledUpTo is the end of the last rolled-up window, in Unix milliseconds.
 	rolledUpTo atomic.Int64
+	flushedAt  time.Time
 
-	// mutex keeps reads away while rewind replaces db. If that fails, db is nil and broken says why.
+	// mutex keeps reads away while db is replaced. While it cannot be opened, broken says why.
 	mutex  sync.RWMutex
 	db     *tsdb.DB
 	broken error
 }
 
-// Open opens or creates the store in dir, and locks it.
+// Open opens or creates the store in dir, which the caller has to itself. A folder that cannot be
+// written is no error: Append reports that, and tries again.
 func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
 	e := &embedded{dir: dir, limits: limits, log: log, ledger: &ledger{}}
-	if err := e.open(); err != nil {
-		return nil, err
+	if e.broken = e.open(); e.broken != nil && !datadir.IsUnwritable(e.broken) {
+		return nil, fmt.Errorf("open the history in %s: %w", dir, e.broken)
 	}
 	e.promql = promql.NewEngine(promql.EngineOpts{Logger: log, MaxSamples: 5_000_000, Timeout: 20 * time.Second, EnableNegativeOffset: true})
-	return &Store{backend: e, retention: limits.Retention, ledger: e.ledger, newest: time.UnixMilli(e.newest())}, nil
+	store := &Store{backend: e, retention: limits.Retention, ledger: e.ledger}
+	if e.broken == nil {
+		store.newest = time.UnixMilli(e.newest())
+	}
+	return store, nil
 }
 
 func (e *embedded) open() (err error) {
@@ -67,21 +80,27 @@ func (e *embedded) open() (err error) {
 	options.WALSegmentSize = 16 << 20
 	options.StripeSize = 1 << 10
 	options.HeadChunksWriteBufferSize = 256 << 10
+	// At each reload the TSDB flushes its head, and panics if the disk is full. So write does that.
+	options.BlockReloadInterval = math.MaxInt64
+	options.NoLockfile = true
 
-	e.db, err = tsdb.Open(e.dir, e.log, nil, options, nil)
-	if err != nil {
-		return explainOpen(e.dir, err)
+	if err := os.MkdirAll(e.dir, 0o750); err != nil {
+		return err
+	}
+	if err := datadir.CheckRoom(e.dir, leastRoom); err != nil {
+		return err
+	}
+	if e.db, err = e.openSound(options); err != nil {
+		return err
 	}
 	// The window that the last run was in when it stopped is still to be rolled up.
 	e.rolledUpTo.Store(windowStart(e.newest()))
 	return nil
 }
 
-func explainOpen(dir string, err error) error {
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return fmt.Errorf("the history in %s is %w: stop it, or choose another data folder", dir, ErrInUse)
-	}
-	return fmt.Errorf("open the history in %s: %w", dir, err)
+// checkRoom goes before anything that may flush the head.
+func (e *embedded) checkRoom() error {
+	return datadir.CheckRoom(e.dir, leastRoom+roomPerSeries*e.db.Head().NumSeries())
 }
 
 // newest returns the least time that a new sample may have, in Unix milliseconds.
@@ -94,7 +113,8 @@ func (e *embedded) newest() int64 {
 }
 
 func (e *embedded) close() error {
-	if e.broken != nil {
+	// Without room it is left as a kill would leave it, which loses nothing.
+	if e.broken != nil || e.checkRoom() != nil {
 		return e.promql.Close()
 	}
 	return errors.Join(e.promql.Close(), e.db.Close())
@@ -119,7 +139,19 @@ func (e *embedded) horizon(to time.Time) (samples, rollups time.Time) {
 
 func (e *embedded) write(ctx context.Context, at time.Time, samples []fleet.Sample) error {
 	if e.broken != nil {
+		e.mutex.Lock()
+		e.broken = e.open()
+		e.mutex.Unlock()
+	}
+	if e.broken != nil {
 		return e.broken
+	}
+	if err := e.checkRoom(); err != nil {
+		return err
+	}
+	if at.Sub(e.flushedAt).Abs() >= flushEvery {
+		e.flushedAt = at
+		e.db.ForceHeadMMap()
 	}
 	return errors.Join(e.rollUp(ctx, at.UnixMilli()), e.commit(ctx, at.UnixMilli(), samples))
 }

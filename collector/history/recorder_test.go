@@ -68,7 +68,7 @@ func (r *recorder) open() {
 	if r.config == (RemoteConfig{}) {
 		r.Store, err = Open(r.dir, r.limits, silent)
 	} else {
-		r.Store, err = OpenRemote(r.dir, r.config, r.limits.Retention, silent)
+		r.Store = OpenRemote(r.config, r.limits.Retention, silent)
 	}
 	check(r.t, err)
 }

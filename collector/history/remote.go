@@ -3,11 +3,8 @@ package history
 import (
 	"context"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
-
-	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 
 	"servescope/collector/fleet"
 	"servescope/collector/upstream"
@@ -37,7 +34,6 @@ const (
 type remote struct {
 	*querier
 	outbox  *outbox
-	lock    *tsdbutil.DirLocker
 	log     *slog.Logger
 	running context.Context
 	stop    context.CancelFunc
@@ -48,35 +44,20 @@ type remote struct {
 	latest time.Time
 }
 
-// OpenRemote returns at once, whether or not the store answers. It keeps nothing in dir, but locks
-// it as Open does. retention bounds what is shown; what is kept is up to the store.
-func OpenRemote(dir string, config RemoteConfig, retention time.Duration, log *slog.Logger) (*Store, error) {
-	lock, err := lockFolder(dir, log)
-	if err != nil {
-		return nil, explainOpen(dir, err)
-	}
+// OpenRemote returns at once, whether or not the store answers. retention bounds what is shown;
+// what is kept is up to the store.
+func OpenRemote(config RemoteConfig, retention time.Duration, log *slog.Logger) *Store {
 	config.Console.Name = labelValue(config.Console.Name)
 	client := upstream.NewClient()
 	books := &ledger{status: Status{Remote: true, BufferBytes: config.BufferBytes}}
 	r := &remote{
 		querier: newQuerier(config, retention, client, books), outbox: newOutbox(config, client, books),
-		lock: lock, log: log, window: tallies{},
+		log: log, window: tallies{},
 	}
 	r.running, r.stop = context.WithCancel(context.Background())
 	r.tasks.Go(func() { r.outbox.run(r.running) })
 	r.tasks.Go(func() { r.watch(r.running) })
-	return &Store{backend: r, retention: retention, console: config.Console, ledger: books}, nil
-}
-
-func lockFolder(dir string, log *slog.Logger) (*tsdbutil.DirLocker, error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, err
-	}
-	lock, err := tsdbutil.NewDirLocker(dir, "tsdb", log, nil)
-	if err != nil {
-		return nil, err
-	}
-	return lock, lock.Lock()
+	return &Store{backend: r, retention: retention, console: config.Console, ledger: books}
 }
 
 func (r *remote) write(_ context.Context, at time.Time, samples []fleet.Sample) error {
@@ -136,5 +117,5 @@ func (r *remote) close() error {
 	if waiting := r.ledger.read().Waiting; waiting > 0 {
 		r.log.Warn("samples were lost, because the remote store had not taken them yet", "samples", waiting)
 	}
-	return r.lock.Release()
+	return nil
 }

@@ -20,6 +20,9 @@ func (e *embedded) rewind(to time.Time) error {
 	if e.broken != nil {
 		return e.broken
 	}
+	if err := e.checkRoom(); err != nil {
+		return err
+	}
 	e.db.DisableCompactions()
 	superseded, err := e.copyPast(to.UnixMilli())
 	if err != nil {
@@ -44,7 +47,7 @@ func (e *embedded) copyPast(ms int64) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	superseded := []string{"wal", "chunks_head"}
+	superseded := []string{walFolder, chunksFolder}
 	sources := []tsdb.BlockReader{tsdb.NewRangeHead(e.db.Head(), e.db.Head().MinTime(), ms-1)}
 	for _, block := range e.db.Blocks() {
 		if block.MaxTime() > ms {

@@ -10,18 +10,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"servescope/collector/fleet"
 )
 
-var (
-	// ErrInUse is the failure of Open that says nothing against the stored data.
-	ErrInUse = errors.New("in use by another servescope")
-	// ErrUnavailable marks a failed read whose message is fit for a page.
-	ErrUnavailable = errors.New("history is unavailable")
-)
+// ErrUnavailable marks a failed read whose message is fit for a page.
+var ErrUnavailable = errors.New("history is unavailable")
 
 // Store is the history. Append is for one goroutine; everything else is for any.
 type Store struct {
@@ -103,23 +98,6 @@ func later(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// Unavailable returns a Store that keeps nothing. Append reports cause, and so do reads, as ErrUnavailable.
-func Unavailable(cause error) *Store {
-	return &Store{backend: absent{cause}, retention: math.MaxInt64, ledger: &ledger{}}
-}
-
-type absent struct{ cause error }
-
-func (a absent) write(context.Context, time.Time, []fleet.Sample) error { return a.cause }
-func (a absent) rewind(time.Time) error                                 { return a.cause }
-func (absent) horizon(to time.Time) (samples, rollups time.Time)        { return to, to }
-func (absent) oldest() (time.Time, bool)                                { return time.Time{}, false }
-func (absent) close() error                                             { return nil }
-
-func (a absent) evaluate(context.Context, string, time.Time, time.Time, time.Duration) ([]share, error) {
-	return nil, unavailable(a.cause)
 }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

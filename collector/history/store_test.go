@@ -10,35 +10,8 @@ import (
 	"testing"
 	"time"
 
-	fake "servescope/collector/cacheroute/cacheroutetest"
 	"servescope/collector/fleet"
 )
-
-func TestASecondOpenIsToldThatTheFolderIsInUse(t *testing.T) {
-	config := remoteConfig(t, fake.RefusedAddress(t), "only")
-	for _, first := range []*recorder{newRecorder(t), (&recorder{t: t, config: config}).begin()} {
-		_, asEmbedded := Open(first.dir, first.limits, silent)
-		_, asRemote := OpenRemote(first.dir, config, week, silent)
-		if !errors.Is(asEmbedded, ErrInUse) || !errors.Is(asRemote, ErrInUse) {
-			t.Errorf("got %v and %v, want ErrInUse", asEmbedded, asRemote)
-		}
-	}
-}
-
-func TestAnUnavailableStoreReportsItsCause(t *testing.T) {
-	cause := errors.New("the disk is full")
-	store := Unavailable(cause)
-	_, err := store.Rate(t.Context(), fleet.WholeFleet, window(0, h, 10), fleet.OutputTokens)
-	if !errors.Is(err, cause) || !errors.Is(err, ErrUnavailable) {
-		t.Errorf("read: %v", err)
-	}
-	if err := store.Append(t.Context(), epoch, nil); !errors.Is(err, cause) {
-		t.Errorf("append: %v", err)
-	}
-	if oldest, err := store.Oldest(epoch), store.Close(); !oldest.Equal(epoch) || err != nil {
-		t.Errorf("oldest %s, close %v", oldest, err)
-	}
-}
 
 // compact does at once what the TSDB does in the background.
 func (r *recorder) compact() {

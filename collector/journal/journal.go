@@ -23,7 +23,8 @@ type Journal struct {
 	open, interrupted map[fleet.FindingKey]archive.FindingRecord
 }
 
-// Open goes on from where the archive's last server stopped.
+// Open goes on from where the archive's last server stopped. The Journal works despite an error,
+// knowing less of that.
 func Open(ctx context.Context, a *archive.Archive) (*Journal, error) {
 	j := &Journal{
 		archive: a, previous: &fleet.Snapshot{}, states: map[fleet.Key]fleet.State{},
@@ -31,7 +32,7 @@ func Open(ctx context.Context, a *archive.Archive) (*Journal, error) {
 	}
 	changes, err := a.LastStateChanges(ctx)
 	if err != nil {
-		return nil, err
+		return j, err
 	}
 	j.followStates(changes)
 	interrupted, err := a.InterruptFindings(ctx, settling)

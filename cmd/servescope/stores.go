@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"servescope/collector"
+	"servescope/collector/archive"
+	"servescope/collector/datadir"
+	"servescope/collector/history"
+	"servescope/collector/intake"
+	"servescope/collector/replay"
+	runlibrary "servescope/collector/run/library"
+)
+
+// Live requests, and the pages of earlier times, each get a fifth of --retention-size.
+func (s *settings) liveBytes() int64  { return int64(s.retentionSize.Base2Bytes) / 5 }
+func (s *settings) frameBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
+
+func (s *settings) historyBytes() int64 {
+	return int64(s.retentionSize.Base2Bytes) - s.liveBytes() - s.frameBytes()
+}
+
+// storageCaption tells viewers where history is kept.
+func (s *settings) storageCaption(dir string) string {
+	switch {
+	case s.remote.store != nil:
+		return fmt.Sprintf("History is kept in the remote store at %s, and shown for %s.", s.remote.store.Query, &s.retention)
+	case s.demo > 0:
+		return "Simulated history is kept in a temporary folder until the demo stops."
+	}
+	return fmt.Sprintf("History is kept in %s for %s, up to %s.", dir, &s.retention, s.retentionSize.Base2Bytes)
+}
+
+// claimFolder takes the data folder for this server.
+func claimFolder(s *settings, log *slog.Logger, cleanup *closers) (*datadir.Folder, error) {
+	dir, err := filepath.Abs(s.dataDir)
+	if err != nil {
+		return nil, err
+	}
+	if s.demo > 0 {
+		if dir, err = os.MkdirTemp("", "servescope-demo-"); err != nil {
+			return nil, err
+		}
+		cleanup.add(func() error { return os.RemoveAll(dir) })
+	}
+	folder, err := datadir.Claim(dir, log)
+	if err != nil {
+		return nil, fmt.Errorf("%w (choose another folder with --data-dir)", err)
+	}
+	cleanup.add(folder.Close)
+	return folder, nil
+}
+
+// openStores opens a server's stores into config, setting aside any that is damaged.
+func openStores(ctx context.Context, s *settings, config *collector.Config, cleanup *closers, stderr io.Writer) (lib library, err error) {
+	folder, err := claimFolder(s, config.Log, cleanup)
+	if err != nil {
+		return lib, err
+	}
+	config.Folder = folder
+	if err := archive.CheckVersions(ctx, folder.Path); err != nil {
+		return lib, err
+	}
+	if config.Archive, err = openIn(ctx, folder, archive.File, archive.Open, cleanup); err != nil {
+		return lib, err
+	}
+	config.Replay = replay.NewRecorder(ctx, config.Archive, replay.Limits{Poll: s.poll, Retention: config.Retention, Bytes: s.frameBytes()})
+	cleanup.add(config.Replay.Close)
+
+	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	openHistory := func(_ context.Context, dir string) (*history.Store, error) {
+		if s.remote.store != nil {
+			return history.OpenRemote(*s.remote.store, config.Retention, quiet), nil
+		}
+		return history.Open(dir, history.Limits{Retention: config.Retention, Bytes: s.historyBytes()}, quiet)
+	}
+	if config.History, err = openIn(ctx, folder, "history", openHistory, cleanup); err != nil {
+		return lib, err
+	}
+	if lib, err = openImports(ctx, folder, cleanup); err != nil {
+		return lib, err
+	}
+	// Any upload that lies here was left by a server that was killed.
+	if err := os.RemoveAll(lib.Spool); !datadir.IsUnwritable(err) {
+		return lib, err
+	}
+	return lib, nil
+}
+
+func openIn[Store io.Closer](ctx context.Context, folder *datadir.Folder, name string, open func(context.Context, string) (Store, error), cleanup *closers) (Store, error) {
+	store, err := datadir.Open(ctx, folder, name, open)
+	if err == nil {
+		cleanup.add(store.Close)
+	}
+	return store, err
+}
+
+// library is the stores that imports go to. Several processes may have it open.
+type library struct {
+	intake.Intake
+	traces *archive.Traces
+	runs   *runlibrary.Library
+}
+
+// openLibrary opens the imports for a command, which may run beside the folder's server.
+func openLibrary(ctx context.Context, dir string, cleanup *closers) (library, error) {
+	if err := archive.CheckVersions(ctx, dir); err != nil {
+		return library{}, err
+	}
+	lib, err := openImports(ctx, &datadir.Folder{Path: dir}, cleanup)
+	if errors.Is(err, datadir.ErrDamaged) {
+		err = fmt.Errorf("%w (a server sets it aside when it starts on this folder)", err)
+	}
+	return lib, err
+}
+
+// openImports is where each kind of import joins the commands and the upload route.
+func openImports(ctx context.Context, folder *datadir.Folder, cleanup *closers) (lib library, err error) {
+	if lib.traces, err = openIn(ctx, folder, archive.TracesFolder, archive.OpenTraces, cleanup); err != nil {
+		return lib, err
+	}
+	if lib.runs, err = openIn(ctx, folder, archive.RunsFolder, runlibrary.Open, cleanup); err != nil {
+		return lib, err
+	}
+	lib.Spool = filepath.Join(folder.Path, "incoming-uploads")
+	lib.Kinds = []intake.Kind{intake.Runs(lib.runs), intake.Traces(lib.traces)}
+	return lib, nil
+}
