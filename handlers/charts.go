@@ -81,7 +81,7 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 	if err != nil {
 		return trends, err
 	}
-	if options.Marks, err = s.eventMarks(ctx, r, subject.Scope, window); err != nil {
+	if options.Marks, err = s.eventMarks(ctx, r, subject, window); err != nil {
 		return trends, err
 	}
 	trends.Recording = s.History.Status()
@@ -229,7 +229,7 @@ func (s *server) chartImage(ctx context.Context, r *request, name string) (*docu
 		return newDocument(svgType, chart.Message(strings.Join(result.Empty, " "), options)), nil
 	}
 	var err error
-	if options.Marks, err = s.eventMarks(ctx, r, subject.Scope, result.Window); err != nil {
+	if options.Marks, err = s.eventMarks(ctx, r, subject, result.Window); err != nil {
 		return nil, err
 	}
 	svg, err := result.Chart.SVG(options)

@@ -5,6 +5,8 @@ import (
 
 	"github.com/a-h/templ"
 
+	"servescope/collector/finding"
+	"servescope/collector/fleet"
 	"servescope/collector/run"
 	"servescope/handlers/trend"
 	"servescope/views"
@@ -27,6 +29,17 @@ func infosOf(subject trend.Subject) []run.Info {
 		infos[i] = recording.Info
 	}
 	return infos
+}
+
+// verdictsOf has nil for each run that is listed without its data.
+func (s *server) verdictsOf(subject trend.Subject) []*fleet.Verdict {
+	verdicts := make([]*fleet.Verdict, len(subject.Runs))
+	for i, recording := range subject.Runs {
+		if recording.View != nil {
+			verdicts[i] = new(finding.OfRun(recording.Targets, s.Thresholds))
+		}
+	}
+	return verdicts
 }
 
 func (s *server) comparisonPage(ctx context.Context, r *request) (templ.Component, error) {
@@ -53,5 +66,5 @@ func (s *server) comparisonPanel(ctx context.Context, r *request) (templ.Compone
 	if err != nil {
 		return nil, err
 	}
-	return views.Comparison(r.View, infosOf(subject), charts[0]), nil
+	return views.Comparison(r.View, infosOf(subject), s.verdictsOf(subject), charts[0]), nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"servescope/collector/fleet"
 	"servescope/collector/history"
+	"servescope/handlers/trend"
 	"servescope/views"
 	"servescope/views/chart"
 )
@@ -14,9 +15,10 @@ import (
 const eventsPerPage = 12
 
 // eventMarks returns the marks for the charts of an Instance or of the fleet. Events are not kept by
-// model or role.
-func (s *server) eventMarks(ctx context.Context, r *request, scope fleet.Scope, w history.Window) ([]chart.Mark, error) {
-	if scope.Kind != fleet.InstanceScope && scope != fleet.WholeFleet {
+// model or role, and a run is not of this fleet.
+func (s *server) eventMarks(ctx context.Context, r *request, subject trend.Subject, w history.Window) ([]chart.Mark, error) {
+	scope := subject.Scope
+	if subject.Runs != nil || scope.Kind != fleet.InstanceScope && scope != fleet.WholeFleet {
 		return nil, nil
 	}
 	period := r.retained()

@@ -43,6 +43,7 @@ func (s *server) panels() map[string]panel {
 		"run":          s.runPanel,
 		"aggregates":   s.aggregatesPanel,
 		"run-charts":   s.runChartsPanel,
+		"run-timeline": s.runTimelinePanel,
 		"comparison":   s.comparisonPanel,
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"servescope/collector/finding"
 	"servescope/collector/run"
 	"servescope/handlers/trend"
 	"servescope/views"
@@ -26,19 +27,29 @@ func (s *server) runPage(ctx context.Context, r *request) (templ.Component, erro
 	layout := func(v views.View, panels views.Panels) templ.Component {
 		return views.RunPage(v, shown, run.Siblings(shown.Info, all), panels)
 	}
-	return s.page(ctx, r, layout, "run", "aggregates", "run-charts")
+	return s.page(ctx, r, layout, "run", "aggregates", "run-charts", "run-timeline")
 }
 
-// findRun is findRuns for what is about a single one.
-func (s *server) findRun(ctx context.Context, r *request) (views.Run, error) {
+// findOneRun is findRuns for what is about a single one.
+func (s *server) findOneRun(ctx context.Context, r *request) (trend.Subject, error) {
 	subject, err := s.findRuns(ctx, r)
+	if len(subject.Runs) > 1 {
+		err = badRequest("This is about one run. The comparison takes several.")
+	}
+	return subject, err
+}
+
+// findRun adds the run's figures and its verdict.
+func (s *server) findRun(ctx context.Context, r *request) (views.Run, error) {
+	subject, err := s.findOneRun(ctx, r)
 	if err != nil {
 		return views.Run{}, err
-	} else if len(subject.Runs) > 1 {
-		return views.Run{}, badRequest("This is about one run. The comparison takes several.")
 	}
 	first := subject.Runs[0]
-	return views.Run{Run: first.Run, Phase: first.Phase, Scope: subject.Scope, Shown: first.View, Figures: first.View.Summary(subject.Scope)}, nil
+	return views.Run{
+		Run: first.Run, Phase: first.Phase, Scope: subject.Scope, Shown: first.View,
+		Figures: first.View.Summary(subject.Scope), Verdict: finding.OfRun(first.Targets, s.Thresholds),
+	}, nil
 }
 
 func (s *server) runPanel(ctx context.Context, r *request) (templ.Component, error) {
@@ -61,7 +72,7 @@ func (s *server) runChartsPanel(ctx context.Context, r *request) (templ.Componen
 	if err != nil {
 		return nil, err
 	}
-	key := fmt.Sprintf("%q %s", r.Base, r.Params.Encode())
+	key := r.ChartsKey()
 	for _, recording := range subject.Runs {
 		key += fmt.Sprintf(" %s@%d", recording.Derived, recording.Revision)
 	}

@@ -61,7 +61,9 @@ type runReply struct {
 	listedRun
 	Simulated bool `json:"simulated"`
 	// Phase and the worker or role parameter narrow Summary and Endpoints, and nothing above.
+	// The Verdict is of the Phase.
 	Phase     string         `json:"phase"`
+	Verdict   fleet.Verdict  `json:"verdict"`
 	Summary   run.Summary    `json:"summary"`
 	Endpoints []endpointJSON `json:"endpoints"`
 	Offload   *bool          `json:"offload"`
@@ -89,7 +91,7 @@ func (s *server) runJSON(ctx context.Context, r *request) (runReply, error) {
 		return runReply{}, err
 	}
 	reply := runReply{
-		listedRun: r.describeRun(shown.Info), Simulated: r.Demo, Phase: shown.Phase.String(), Summary: shown.Figures,
+		listedRun: r.describeRun(shown.Info), Simulated: r.Demo, Phase: shown.Phase.String(), Verdict: shown.Verdict, Summary: shown.Figures,
 		Endpoints: []endpointJSON{}, Offload: shown.Settings.Offload, Files: []fileJSON{},
 	}
 	if group := shown.Shown.Group(shown.Scope); group != nil {
@@ -104,13 +106,14 @@ func (s *server) runJSON(ctx context.Context, r *request) (runReply, error) {
 }
 
 type comparisonReply struct {
-	Simulated bool        `json:"simulated"`
-	Runs      []listedRun `json:"runs"`
-	Figures   []run.Row   `json:"figures"`
+	Simulated bool             `json:"simulated"`
+	Runs      []listedRun      `json:"runs"`
+	Verdicts  []*fleet.Verdict `json:"verdicts"`
+	Figures   []run.Row        `json:"figures"`
 }
 
 func (s *server) comparisonJSON(ctx context.Context, r *request) (comparisonReply, error) {
 	subject, err := s.findCompared(ctx, r)
 	infos := infosOf(subject)
-	return comparisonReply{r.Demo, r.describeRuns(infos), run.Compare(infos)}, err
+	return comparisonReply{r.Demo, r.describeRuns(infos), s.verdictsOf(subject), run.Compare(infos)}, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"servescope/assets"
 	"servescope/collector/archive"
+	"servescope/collector/finding"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/intake"
@@ -25,6 +26,8 @@ type Config struct {
 	History   *history.Store
 	Archive   *archive.Archive
 	Retention time.Duration
+	// Thresholds judge imports as they do the live fleet.
+	Thresholds *finding.Thresholds
 	Tracing
 	Intake  intake.Intake
 	Runs    *library.Library

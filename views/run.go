@@ -32,6 +32,29 @@ type Run struct {
 	Scope   fleet.Scope
 	Shown   *run.View
 	Figures run.Summary
+	// Verdict is about the whole server, whatever the Scope.
+	Verdict fleet.Verdict
+}
+
+// RunTimeline begins the Timeline of a run's requests.
+func RunTimeline(id string, rows *run.Timeline) *Timeline {
+	return &Timeline{Path: "/runs/" + id, PathParam: "run", Noun: rows.Noun(), Summary: &rows.Summary}
+}
+
+// HasRequests reports whether any phase has records for a timeline.
+func (r Run) HasRequests() bool {
+	return len(r.Data.Requests[run.Profiling])+len(r.Data.Requests[run.Warmup]) > 0
+}
+
+// served is false where a Verdict would be about nothing: the phase is absent, or every request failed.
+func (r Run) served() bool {
+	client := r.Figures.Client
+	return r.Has(r.Phase) && (!client.Errors.AtLeast(1) || client.Errors != client.Requests)
+}
+
+// ChartsKey holds all that the charts of runs depend on, besides the runs. A timeline's moves do not change it.
+func (v View) ChartsKey() string {
+	return string(v.link("", slices.Concat([]string{"width"}, runParams, viewerParams), nil))
 }
 
 // runURL leads to a run's page as it first opens.

@@ -79,6 +79,27 @@ func TestTheRunPage(t *testing.T) {
 	b.waitForText("#runs-panel", "No runs yet")
 }
 
+func TestExploringARunsRequests(t *testing.T) {
+	t.Parallel()
+	c, reports := withRuns(t, writeRun(t, t.TempDir(), 1))
+	b := openTab(t, c.url+"/runs/"+reports[0].id())
+	b.settle()
+	const bars = `document.querySelectorAll("#timeline .mark").length`
+	b.want(bars, "10")
+	b.Click(`#timeline .mark[data-span="3"]`)
+	b.waitForText("#span-details", "to first token")
+	b.waitForText("#census", "1 running")
+	b.settle()
+	b.Click("#zoom-to-span")
+	b.WaitFor(`/^1\.\d+ s/.test(document.querySelector("#in-view").textContent)`)
+	b.settle()
+	// The cursor is an at parameter too, which must not send the other panels into the past.
+	b.want(`[location.search.includes("at="), document.querySelector("#outage").hidden, document.querySelectorAll(".past").length]`, "true,true,0")
+	b.Click(`nav[aria-label=Phase] a:first-child`)
+	b.waitForValue(bars, "1")
+	b.want("location.search", "?phase=warmup")
+}
+
 func TestUnmergingMirrors(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -110,7 +131,7 @@ func TestComparingRuns(t *testing.T) {
 	b.want(heads, "c1,c2")
 	b.want(`document.querySelectorAll("#chart-output_rate .chart-line").length`, "2")
 	b.submitBy("#add-run button")
-	b.submitBy(`a[aria-label="Make c2 the baseline"]`)
+	b.submitBy(`a[aria-label="Make baseline: c2"]`)
 	b.want(heads, "c2,c1,c3")
 	b.waitForText("#chart-frontier", "c3")
 	b.submitBy(`a[aria-label="Remove c3 from the comparison"]`)

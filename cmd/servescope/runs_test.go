@@ -247,6 +247,7 @@ func TestRunPanelsEmbedUnderAToken(t *testing.T) {
 	a, b := reports[0].id(), reports[1].id()
 	for panel, want := range map[string]string{
 		"runs": "2 runs", "run?run=" + a: "TTFT p90", "aggregates?run=" + a: "ISL", "run-charts?run=" + a: "KV cache usage",
+		"run-timeline?run=" + a:             "1 conversation",
 		"comparison?run=" + a + "&run=" + b: "Differences", "chart?name=queue&phase=warmup&run=" + a: "warmup",
 	} {
 		for _, signed := range c.snippetURLs(panel, asOperator...) {
@@ -319,6 +320,10 @@ func TestLiveHistoryIsSavedAndComparedWithABenchmark(t *testing.T) {
 	})
 	wantFigure(t, "KV usage", saved.KVUsageMean, 0.6)
 	wantPhrases(t, c.page("/runs/"+saved.id()).text(), "production", "saved from live history", "no per-request records")
+	wantPhrases(t, c.body("/charts/kv_usage.svg"), "Joined")
+	for _, path := range []string{"/runs/" + saved.id() + "?", "/charts/kv_usage?run=" + saved.id(), "/charts/kv_usage.svg?run=" + saved.id()} {
+		wantNoPhrases(t, c.body(path+"&at=1"), "Joined", `class="chart-mark `, "As it looked", "Go to time")
+	}
 	wantPhrases(t, c.submit("/runs", "until", "2020-01-01T10:00").body, "Nothing was saved", "History is kept")
 	wantPhrases(t, c.submit("/runs", "until", "yesterday").body, "must be a time")
 
@@ -345,11 +350,22 @@ func TestSampleRunsOnTheCommandLineAndTheirPages(t *testing.T) {
 	wantFigure(t, "external share", byName["agentx-vllm-lmcache-c32"].ExternalHitRate, 0.85761)
 	wantFigure(t, "output tokens", byName["agentx-vllm-c8"].OutputTokens, 735_811)
 	wantFigure(t, "engines", byName["vllm-dp2-mirrored"].Engines, 2)
+	for name, want := range map[string]string{
+		// The engines of c1 and c8 never ran more than 1 and 8 requests, while others waited.
+		"agentx-vllm-c1": "decode", "agentx-vllm-c8": "decode", "agentx-vllm-lmcache-c32": "kv",
+		"dynamo-disagg": "none", "dynamo-trtllm-2p1d": "none", "vllm-dp2-mirrored": "none",
+	} {
+		if got := c.verdictOf(byName[name], ""); got.Bottleneck != want {
+			t.Errorf("the verdict on %s is %+v, want %s", name, got, want)
+		}
+	}
+	wantNoPhrases(t, c.page("/runs/"+byName["agentx-vllm-c1"].id()).text(), "KV-bound", "KV pressure")
 	for name, phrases := range map[string][]string{
-		"agentx-vllm-c1":     {"69.6", "p50 85373 tokens", "Conversations 17", "KV pool size", "--slice-duration"},
-		"all-errors":         {"Every request failed", "233 503"},
-		"dynamo-trtllm-2p1d": {"Prefix hit rate: Combined chip + CPU", "43.7 %", "over 6 engines", "All prefill", "CPU pool"},
-		"vllm-dp2-mirrored":  {"Merged", "over 2 engines", "CPU or external 15.0 %"},
+		"agentx-vllm-lmcache-c32": {"KV pressure with preemption", "KV cache at 96 %", "Preemptions: 95"},
+		"agentx-vllm-c1":          {"69.6", "p50 85373 tokens", "Conversations 17", "17 conversations", "002001…::aux:000", "KV pool size", "--slice-duration"},
+		"all-errors":              {"Every request failed", "233 503"},
+		"dynamo-trtllm-2p1d":      {"Prefix hit rate: Combined chip + CPU", "43.7 %", "over 6 engines", "All prefill", "CPU pool"},
+		"vllm-dp2-mirrored":       {"Merged", "over 2 engines", "CPU or external 15.0 %"},
 	} {
 		wantPhrases(t, c.page("/runs/"+byName[name].id()).text(), phrases...)
 	}

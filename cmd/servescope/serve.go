@@ -107,7 +107,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	announce(stdout, console+s.firstPage)
 	return program.Serve(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive, Retention: config.Retention,
-		Tracing: tracing, Intake: lib.Intake, Runs: lib.runs,
+		Tracing: tracing, Intake: lib.Intake, Runs: lib.runs, Thresholds: config.Thresholds,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
 	}))

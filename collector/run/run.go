@@ -15,7 +15,7 @@
 //	ISL, OSL                     Requests.Distribution, Requests.MeanInFlight
 //	TTFT, E2E, interactivity     Requests.Percentile, Requests.Interactivity
 //	unique tokens in flight      Requests.UniqueInFlight
-//	timeline                     Requests.Conversations
+//	timeline                     View.Timeline
 //
 // Read, Rate, Ratio, Mean, Quantiles and Histogram have the signatures of history.Store's, so one
 // interface lets the live charts draw a run. Give them View.Window, and a Snapshot whose

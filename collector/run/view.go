@@ -23,6 +23,8 @@ type View struct {
 	// Groups are the whole server, each role if there are several, and each endpoint that is not
 	// a mirror if there are several. It is empty without server metrics.
 	Groups []*fleet.EngineGroup
+	// Timeline indexes the Requests when it is first called.
+	Timeline func() *Timeline
 
 	server   *Server
 	saved    bool
@@ -37,6 +39,7 @@ func newView(data *Data, phase Phase, info Info) *View {
 		Requests: data.Requests[phase], server: &data.Servers[phase], reported: data.Reported[phase],
 		tracks: map[fleet.Scope]func() *Track{},
 	}
+	v.Timeline = sync.OnceValue(func() *Timeline { return newTimeline(v.Requests) })
 	v.From, v.To = v.Requests.span()
 	if start, end := v.server.Start, v.server.time(v.server.Ticks); v.Sliced() {
 		if v.From.IsZero() || start.Before(v.From) {

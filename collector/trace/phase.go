@@ -51,6 +51,9 @@ const (
 	WholeReply     Phase = "whole_reply" // in place of the last two, when no first chunk was seen
 )
 
+// FirstToken is the phase that a load generator sees before Streaming.
+const FirstToken Phase = "first_token"
+
 // Hue is a family of phases that share a colour.
 type Hue string
 
@@ -95,6 +98,7 @@ var phases = []phaseInfo{
 	{OrderingHold, "held for ordering", WarmGrey, Prepare},
 	{ReadyWait, "ready wait", Slate, ""},
 	{FirstChunk, "engine to first chunk", Blue, ""},
+	{FirstToken, "to first token", Blue, ""},
 	{Streaming, "decode", Green, ""},
 	{WholeReply, "engine, whole reply", Green, ""},
 }
