@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	gpuSource        = "nvidia-smi"
-	gpuWindowMs      = 5000
-	gpuWindowSamples = 5
-	accepting        = "accepting"
+	gpuSource                      = "nvidia-smi"
+	gpuWindowMs                    = 5000
+	gpuWindowSamples               = 5
+	accepting, degraded, rejecting = "accepting", "degraded", "rejecting"
 )
 
 // snapshot is what a resource agent reports. Only a richer agent sends the omitempty keys.
@@ -55,6 +55,23 @@ type gpuRow struct {
 	TemperatureC float64 `json:"temperature_c"`
 	PowerW       float64 `json:"power_w"`
 	Health       string  `json:"health"`
+	*gpuHealth
+}
+
+// gpuHealth is what servescope's own agent adds.
+type gpuHealth struct {
+	ClockMHz    float64  `json:"clock_mhz"`
+	MaxClockMHz float64  `json:"clock_max_mhz"`
+	Throttles   []string `json:"throttle_reasons"`
+	Corrected   int      `json:"ecc_corrected"`
+	Uncorrected int      `json:"ecc_uncorrected"`
+	Xids        []xidRow `json:"xid_events,omitempty"`
+	Lost        bool     `json:"lost,omitempty"`
+}
+
+type xidRow struct {
+	Code int   `json:"code"`
+	AtMs int64 `json:"timestamp_ms"`
 }
 
 type cpuRow struct {
@@ -78,22 +95,27 @@ type networkRow struct {
 	TxMbps    float64 `json:"tx_mbps"`
 	SpeedMbps int     `json:"speed_mbps"`
 	Model     string  `json:"model,omitempty"`
+	Link      string  `json:"link,omitempty"`
+}
+
+func agentRoutes(in *instance) routes {
+	return routes{"/v1/resource/snapshot": jsonRoute(func(now time.Time) any { return newSnapshot(in, now.Truncate(reportPeriod)) })}
 }
 
 func newSnapshot(in *instance, t time.Time) snapshot {
-	m, a := in.machine, in.work.at(t)
-	usage := m.usage(a, t)
+	m, a, all := in.machine, in.work.at(t), in.spells(t)
+	usage := m.usage(a, all, t)
 	// A load average trails the CPU by about half its window.
 	load := func(window time.Duration) float64 {
 		then := t.Add(-window / 2)
-		return round(m.usage(in.work.at(then), then).cpuPct/100*float64(m.threads), 2)
+		return round(m.usage(a, in.spells(then), then).cpuPct/100*float64(m.threads), 2)
 	}
 	s := snapshot{SchemaVersion: "resource_snapshot_v1", AgentVersion: "0.1.0", InstanceID: in.id, TimestampMs: t.UnixMilli()}
-	s.Devices.GPUs = newGPURows(in, t)
+	s.Devices.GPUs = newGPURows(in, a, all, t)
 	s.Devices.CPU = cpuRow{Pct: round(usage.cpuPct, 3), Load1: load(time.Minute), Load5: load(5 * time.Minute), Load15: load(15 * time.Minute)}
 	s.Devices.Memory = memoryRow{usage.memoryMiB, m.memoryMiB, m.memoryMiB - usage.memoryMiB}
 	s.Capacity.MemoryFreeRatio = round(float64(s.Devices.Memory.FreeMiB)/float64(m.memoryMiB), 4)
-	s.Capacity.Admission = accepting // admission ignores GPUs and queues, where this fleet's trouble is
+	s.Capacity.Admission = admission(s)
 	network := networkRow{Interface: m.interfaces[0], RxMbps: round(usage.rxMbps, 3), TxMbps: round(usage.txMbps, 3), SpeedMbps: m.linkMbps}
 	if in.stockAgent {
 		s.Devices.Network = []networkRow{network}
@@ -101,20 +123,36 @@ func newSnapshot(in *instance, t time.Time) snapshot {
 	}
 	s.Hostname, s.Devices.CPU.Model, s.Devices.CPU.Threads = m.hostname, m.cpu, m.threads
 	for _, name := range m.interfaces {
-		network.Interface, network.Model = name, m.nic
+		network.Interface, network.Model, network.Link = name, m.nic, "up"
 		s.Devices.Network = append(s.Devices.Network, network)
+	}
+	first := &s.Devices.Network[0]
+	if first.SpeedMbps = int(float64(m.linkMbps) * all.portRate()); all.portIsDown(t) {
+		first.Link, first.SpeedMbps, first.RxMbps, first.TxMbps = "down", 0, 0, 0
 	}
 	return s
 }
 
-func newGPURows(in *instance, t time.Time) []gpuRow {
-	// The signal is smooth, so the middle of the window stands for its average.
+// admission is the stock agent's rule, which ignores GPUs and queues.
+func admission(s snapshot) string {
+	switch {
+	case s.Capacity.MemoryFreeRatio < 0.05:
+		return rejecting
+	case s.Devices.CPU.Pct > 95:
+		return degraded
+	}
+	return accepting
+}
+
+func newGPURows(in *instance, a activity, all spells, t time.Time) []gpuRow {
+	// The middle of the window stands for its average.
 	middle := t.Add(-gpuWindowMs / 2 * time.Millisecond)
-	latest, earlier := in.work.at(t), in.work.at(middle)
+	earlier := in.work.at(middle)
 	gpus := make([]gpuRow, len(in.machine.cards))
 	for i, c := range in.machine.cards {
-		u := c.usage(latest, t)
-		current, average := math.Round(u.busyPct), round(c.usage(earlier, middle).busyPct, 1)
+		own := all.onCard(i, len(gpus))
+		u := c.usage(a, own, t)
+		current, average := math.Round(u.busyPct), round(c.usage(earlier, own, middle).busyPct, 1)
 		gpus[i] = gpuRow{
 			Index: i, UUID: c.uuid, Name: c.name, Health: "ok",
 			Pct: average, CurrentPct: current, AveragePct: average, MaximumPct: max(current, math.Ceil(average)),
@@ -123,6 +161,24 @@ func newGPURows(in *instance, t time.Time) []gpuRow {
 			UsedMiB: u.memoryMiB, TotalMiB: c.memoryMiB, FreeMiB: c.memoryMiB - u.memoryMiB,
 			TemperatureC: math.Round(u.temperatureC), PowerW: round(u.powerW, 2),
 		}
+		if !in.stockAgent {
+			gpus[i].gpuHealth = newGPUHealth(c, u, own, t)
+		}
 	}
 	return gpus
+}
+
+func newGPUHealth(c card, u cardUsage, own spells, t time.Time) *gpuHealth {
+	const pageFault, nvLinkError = 31, 74
+	h := &gpuHealth{ClockMHz: math.Round(u.clockMHz), MaxClockMHz: c.topMHz, Throttles: u.throttles, Lost: own.of(LostGPU).holds()}
+	if _, began := c.xids.latest(t); !began.IsZero() {
+		h.Xids, h.Corrected = append(h.Xids, xidRow{pageFault, began.UnixMilli()}), 3
+	}
+	if s := own.of(NVLinkError); s.holds() {
+		h.Xids = append(h.Xids, xidRow{nvLinkError, s.began.UnixMilli()})
+	}
+	if s := own.of(BadMemory); s.holds() {
+		h.Uncorrected = 1 + int(t.Sub(s.began).Minutes()*s.Strength)
+	}
+	return h
 }

@@ -54,6 +54,7 @@ func (s shape) add(path string, value any) shape {
 // optional are the paths that a richer agent or an operator adds.
 var optional = []string{
 	".raw_resource.hostname", ".cpu.model", ".cpu.logical_cpus", ".network[].model",
+	".network[].link", ".clock_mhz", ".clock_max_mhz", ".throttle_reasons", ".throttle_reasons[]", ".ecc_corrected", ".ecc_uncorrected",
 	".meta.cpu_model", ".tags[]", ".bandwidth_tier", ".latency_tier",
 }
 

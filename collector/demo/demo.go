@@ -1,7 +1,7 @@
 // Package demo is a simulated fleet that speaks CacheRoute's and the engines' real protocols on
 // loopback, so that it reaches the console through the real clients.
 //
-// The model (wave, workload, request, machine, roster and world) says what happens, as a function
+// The model (wave, chance, workload, request, machine, fault, roster and world) says what happens, as a function
 // of the time and a seed. The other files only put it into wire formats. Nothing runs between
 // requests.
 package demo
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -23,16 +24,30 @@ const (
 	maxProxies       = 100
 )
 
-// Config sizes the fleet. The zero value is 12 Instances behind one Proxy, on the real clock.
+// Config sizes the fleet. The zero value is 12 healthy Instances behind one Proxy, on the real clock.
 type Config struct {
 	// Instances counts those behind the Proxies, which share them evenly.
 	Instances int
 	Proxies   int
 	// Uniform gives every Instance 8 GPUs and an agent that reports them, for benchmarks.
 	Uniform bool
-	Seed    uint64
+	// Engines is nil for a few of each kind.
+	Engines *Engines
+	// Rough adds what a healthy fleet goes through: bursts, failed reads, heat spikes and harmless
+	// errors. Lulls adds times with little or no traffic.
+	Rough, Lulls bool
+	Seed         uint64
 	// Now is the fleet's clock. Requests call it concurrently.
 	Now func() time.Time
+}
+
+// Engines says which engines serve metrics.
+type Engines struct {
+	// Scraped is how many of the Proxies' Instances show their vLLM, from the first on.
+	Scraped int
+	// Prefill and Decode count the SGLang workers behind a Dynamo frontend. Give both or neither.
+	Prefill, Decode int
+	TensorRT        bool
 }
 
 // Fleet is a running simulation.
@@ -41,6 +56,8 @@ type Fleet struct {
 	Proxies   []string
 	Scheduler string
 	Engines   []Engine
+	// Agents are the URLs of those on the prefill and decode workers' hosts.
+	Agents []string
 
 	world   *world
 	now     func() time.Time
@@ -68,6 +85,10 @@ func Start(config Config) (*Fleet, error) {
 	if config.Proxies < 1 || config.Proxies > maxProxies {
 		return nil, fmt.Errorf("a simulated fleet has 1 to %d Proxies, not %d", maxProxies, config.Proxies)
 	}
+	config.Engines = cmp.Or(config.Engines, &Engines{Scraped: 4, Prefill: 2, Decode: 2, TensorRT: true})
+	if (config.Engines.Prefill > 0) != (config.Engines.Decode > 0) {
+		return nil, errors.New("a simulated fleet has both prefill and decode workers, or neither")
+	}
 	if config.Now == nil {
 		config.Now = time.Now
 	}
@@ -90,7 +111,7 @@ func (f *Fleet) Close() error {
 
 func (f *Fleet) open(w *world) (err error) {
 	for _, p := range w.proxies {
-		url, err := f.serve(proxyRoutes(p))
+		url, err := f.serve(p.unless(proxyRoutes(p), p.blips, Unreachable))
 		if err != nil {
 			return err
 		}
@@ -105,6 +126,13 @@ func (f *Fleet) open(w *world) (err error) {
 		}
 		f.Engines = append(f.Engines, t.Engine)
 	}
+	for _, worker := range slices.Concat(w.prefillers, w.decoders) {
+		url, err := f.serve(agentRoutes(worker))
+		if err != nil {
+			return err
+		}
+		f.Agents = append(f.Agents, url)
+	}
 	return nil
 }
 
@@ -116,16 +144,29 @@ type target struct {
 func targets(w *world) (all []target) {
 	// Plain vLLM and TensorRT-LLM do not say that they both prefill and decode.
 	const both = "both"
+	add := func(in *instance, role string, paths routes) {
+		all = append(all, target{Engine{InstanceID: in.id, Role: role}, in.unless(paths, in.blips, Unreachable, Crash, LostGPU)})
+	}
 	for _, in := range w.scraped {
-		all = append(all, target{Engine{InstanceID: in.id, Role: both}, vllmRoutes(w, in.work)})
+		add(in, both, vllmRoutes(w, in.work))
 	}
-	all = append(all, target{Engine{InstanceID: "dynamo-frontend"}, frontendRoutes(w)})
-	for i, lanes := range w.lanes {
-		all = append(all,
-			target{Engine{InstanceID: fmt.Sprintf("sglang-prefill-%d", i+1)}, prefillRoutes(w, lanes[:])},
-			target{Engine{InstanceID: fmt.Sprintf("sglang-decode-%d", i+1)}, decodeRoutes(w, []*workload{w.lanes[0][i], w.lanes[1][i]})})
+	if len(w.lanes) > 0 {
+		all = append(all, target{Engine{InstanceID: "dynamo-frontend"}, frontendRoutes(w)})
 	}
-	return append(all, target{Engine{InstanceID: "trtllm-1", Role: both}, trtllmRoutes(w, w.standalone)})
+	for p, in := range w.prefillers {
+		add(in, "", prefillRoutes(w, in, w.lanes[p]))
+	}
+	for d, in := range w.decoders {
+		var lanes []*workload
+		for _, from := range w.lanes {
+			lanes = append(lanes, from[d])
+		}
+		add(in, "", decodeRoutes(w, in, lanes))
+	}
+	if w.standalone != nil {
+		add(w.standalone, both, trtllmRoutes(w, w.standalone.work))
+	}
+	return all
 }
 
 // routes are one server's GET handlers by path. Each answers as of a single instant.

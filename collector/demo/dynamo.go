@@ -1,9 +1,9 @@
 package demo
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -20,7 +20,7 @@ var (
 
 // frontendRoutes is the router, which sees every request of the disaggregated deployment.
 func frontendRoutes(w *world) routes {
-	pools := slices.Concat(w.lanes[0][:], w.lanes[1][:])
+	pools := slices.Concat(w.lanes...)
 	s := newPage(w, pools...).with("model", pools[0].model)
 	s.count("dynamo_frontend_active_requests", activity.inflight)
 	s.count("dynamo_frontend_queued_requests", activity.beforeFirstToken)
@@ -39,15 +39,14 @@ func frontendRoutes(w *world) routes {
 
 // newWorkerPage declares Dynamo's own series of a worker with one DP rank per pool. It returns
 // the scope for those of the engine inside.
-func newWorkerPage(w *world, component string, pools []*workload, inflight func(activity) int, usage func(activity) float64) scope {
+func newWorkerPage(w *world, worker *instance, component string, pools []*workload, inflight func(activity) int, usage func(activity) float64) scope {
 	s := newPage(w, pools...).with("dynamo_component", component).with("model", pools[0].model)
 	for dp, pool := range pools {
 		rank := s.only(pool).with("dp_rank", strconv.Itoa(dp))
 		rank.gauge("dynamo_component_gpu_cache_usage_percent", usage)
 		rank.constant("dynamo_component_total_blocks", workerBlocks)
 	}
-	// No two workers serve the same pair of lanes.
-	id := fmt.Sprintf("%016x", pools[0].seed^pools[1].seed)
+	id := strings.ReplaceAll(worker.machine.cards[0].uuid, "-", "")[3:19]
 	s = s.with("dynamo_namespace", simulatedTag).with("dynamo_endpoint", "generate").with("worker_id", id)
 	s.count("dynamo_component_inflight_requests", inflight)
 	s.counter("dynamo_component_requests_total", once)

@@ -11,19 +11,21 @@ type gpuKind struct {
 	name            string
 	memoryMiB       int
 	idleW, maximumW float64
+	topMHz          float64
 }
 
 var (
-	a800    = gpuKind{"NVIDIA A800-SXM4-80GB", 81920, 62, 400}
-	h100    = gpuKind{"NVIDIA H100 80GB HBM3", 81559, 74, 700}
-	l40s    = gpuKind{"NVIDIA L40S", 46068, 34, 350}
-	a10     = gpuKind{"NVIDIA A10", 23028, 18, 150}
-	rtx4090 = gpuKind{"NVIDIA GeForce RTX 4090", 24564, 21, 450}
+	a800    = gpuKind{"NVIDIA A800-SXM4-80GB", 81920, 62, 400, 1410}
+	h100    = gpuKind{"NVIDIA H100 80GB HBM3", 81559, 74, 700, 1980}
+	l40s    = gpuKind{"NVIDIA L40S", 46068, 34, 350, 2520}
+	a10     = gpuKind{"NVIDIA A10", 23028, 18, 150, 1695}
+	rtx4090 = gpuKind{"NVIDIA GeForce RTX 4090", 24564, 21, 450, 2520}
 )
 
 // build is a kind of host.
 type build struct {
 	name       string
+	speed      float64 // of serving, as a share of the fastest
 	cpu        string
 	threads    int
 	memoryMiB  int
@@ -34,13 +36,13 @@ type build struct {
 }
 
 var (
-	a800Host = build{"a800", "AMD EPYC 7763 64-Core Processor", 256, 1_031_842, slices.Repeat([]gpuKind{a800}, 8),
+	a800Host = build{"a800", 0.8, "AMD EPYC 7763 64-Core Processor", 256, 1_031_842, slices.Repeat([]gpuKind{a800}, 8),
 		"Mellanox Technologies MT28908 Family [ConnectX-6]", 200_000, []string{"ens3np0", "ens7np0"}}
-	h100Host = build{"h100", "Intel(R) Xeon(R) Platinum 8480+", 224, 2_063_914, slices.Repeat([]gpuKind{h100}, 8),
+	h100Host = build{"h100", 1, "Intel(R) Xeon(R) Platinum 8480+", 224, 2_063_914, slices.Repeat([]gpuKind{h100}, 8),
 		"Mellanox Technologies MT2910 Family [ConnectX-7]", 400_000, []string{"enp26s0np0", "enp154s0np0"}}
-	mixedHost = build{"mixed", "Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz", 128, 515_612, []gpuKind{l40s, l40s, a10, a10},
+	mixedHost = build{"mixed", 0.9, "Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz", 128, 515_612, []gpuKind{l40s, l40s, a10, a10},
 		"Intel Corporation Ethernet Controller E810-XXV for SFP", 25_000, []string{"eno1", "eno2"}}
-	workstation = build{"desk", "AMD Ryzen 9 7950X 16-Core Processor", 32, 127_934, []gpuKind{rtx4090},
+	workstation = build{"desk", 1, "AMD Ryzen 9 7950X 16-Core Processor", 32, 127_934, []gpuKind{rtx4090},
 		"Intel Corporation Ethernet Controller I226-V", 2_500, []string{"enp6s0"}}
 )
 
@@ -54,17 +56,17 @@ type machine struct {
 
 type card struct {
 	gpuKind
-	uuid   string
-	ripple wave
-	hot    bool
+	uuid             string
+	ripple           wave
+	heatSpikes, xids episodes
 }
 
-func newMachine(b build, hostname string, random *rand.Rand) machine {
+func newMachine(b build, hostname string, rough bool, random *rand.Rand) machine {
 	m := machine{build: b, hostname: hostname, ripple: newWave(random)}
 	for _, kind := range b.gpus {
 		x := fmt.Sprintf("%016x%016x", random.Uint64(), random.Uint64())
 		uuid := fmt.Sprintf("GPU-%s-%s-%s-%s-%s", x[:8], x[8:12], x[12:16], x[16:20], x[20:])
-		m.cards = append(m.cards, card{gpuKind: kind, uuid: uuid, ripple: newWave(random)})
+		m.cards = append(m.cards, card{kind, uuid, newWave(random), sometimes(rough, heatSpikes, random), sometimes(rough, applicationXids, random)})
 	}
 	return m
 }
@@ -76,35 +78,50 @@ type hostUsage struct {
 	rxMbps, txMbps float64
 }
 
-func (m machine) usage(a activity, t time.Time) hostUsage {
+func (m machine) usage(a activity, all spells, t time.Time) hostUsage {
 	ripple := m.ripple.at(t)
 	// Most of the traffic is KV cache fetched from a KDN.
 	rxMbps := a.requestsPerS * a.promptTokens * a.hostHits * 0.9 * (1 + 0.2*ripple)
 	return hostUsage{
-		cpuPct:    6 + 38*a.busy + 7*ripple,
-		memoryMiB: int(float64(m.memoryMiB) * (0.12 + 0.5*a.hostKVUsage + 0.03*ripple)),
+		cpuPct:    all.of(CPUHog).shift(6+38*a.busy+5*ripple, 97, 100),
+		memoryMiB: int(float64(m.memoryMiB) * all.of(MemoryLeak).shift(0.12+0.5*a.hostKVUsage+0.03*ripple, 0.96, 0.99)),
 		rxMbps:    rxMbps,
 		txMbps:    12 + rxMbps*(0.22-0.05*ripple),
 	}
 }
 
 type cardUsage struct {
-	busyPct, temperatureC, powerW float64
-	memoryMiB                     int
+	busyPct, temperatureC, powerW, clockMHz float64
+	memoryMiB                               int
+	throttles                               []string
 }
 
-func (c card) usage(a activity, t time.Time) cardUsage {
+// usage takes the spells that are on this card.
+func (c card) usage(a activity, own spells, t time.Time) cardUsage {
 	ripple := c.ripple.at(t)
-	busy := min(a.busy+0.04*ripple, 1)
+	busy := min(a.busy*(1+0.06*ripple), 1)
 	u := cardUsage{
 		busyPct:      100 * busy,
-		temperatureC: 36 + 34*busy + 3*ripple,
-		powerW:       c.idleW + 0.9*busy*(c.maximumW-c.idleW),
+		temperatureC: 36 + 34*busy + 3*ripple + c.heatSpikes.at(t),
+		powerW:       c.idleW + 0.9*busy*own.clock()*(c.maximumW-c.idleW),
+		clockMHz:     c.topMHz * own.clock(),
 		// An engine takes its memory at start, whatever the load.
 		memoryMiB: int(float64(c.memoryMiB) * (0.9 + 0.002*ripple)),
+		throttles: []string{},
 	}
-	if c.hot {
-		u.temperatureC = 86 + 2*ripple
+	u.temperatureC = own.of(PoorCooling).shift(u.temperatureC, 83+2*ripple, 93+2*ripple)
+	u.temperatureC = own.of(Overheating).shift(u.temperatureC, 87+ripple, 94+ripple)
+	switch {
+	case own.of(Overheating).holds():
+		u.throttles = []string{"hardware_slowdown", "hardware_thermal"}
+	case own.of(PowerBrake).holds():
+		u.throttles = []string{"hardware_slowdown", "power_brake"}
+	case own.of(LockedClock).holds():
+		u.throttles = []string{"application_clocks"}
+	case busy > 0.75:
+		u.throttles, u.clockMHz = []string{"power_cap"}, c.topMHz*(0.92+0.07*ripple)
+	case busy < 0.03:
+		u.throttles, u.clockMHz = []string{"idle"}, 345
 	}
 	return u
 }

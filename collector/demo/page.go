@@ -1,13 +1,14 @@
 package demo
 
 import (
+	"fmt"
+	"math"
 	"net/http"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 const (
@@ -15,64 +16,92 @@ const (
 	warmUp = time.Minute
 	// longestReplay bounds the work of one scrape. Traffic in a longer pause is not counted.
 	longestReplay = 15 * time.Minute
-
-	help = "Simulated."
 )
 
 // page is one metrics endpoint. A scrape replays the requests that finished since the last one.
+// It keeps its own series, because Prometheus's client cannot observe a request's tokens at once.
 type page struct {
-	handler   http.Handler
-	gauges    []func(now time.Time)
+	pools     []*workload
+	families  []*family
+	levels    []*series
+	gauges    map[*workload][]func(activity)
 	observers map[*workload][]func(request)
 
 	mu      sync.Mutex
 	counted time.Time // the last second that was replayed
+	text    []byte
 }
 
-func (p *page) serve(w http.ResponseWriter, r *http.Request, now time.Time) {
+type family struct {
+	name, kind string
+	series     []*series
+}
+
+type series struct {
+	// start is the line up to its value.
+	start string
+	value float64
+}
+
+func (p *page) serve(w http.ResponseWriter, _ *http.Request, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.advance(now)
-	p.handler.ServeHTTP(w, r)
+	p.text = p.text[:0]
+	for _, f := range p.families {
+		p.text = fmt.Appendf(p.text, "# HELP %s Simulated.\n# TYPE %[1]s %s\n", f.name, f.kind)
+		for _, s := range f.series {
+			p.text = append(strconv.AppendFloat(append(p.text, s.start...), s.value, 'g', -1, 64), '\n')
+		}
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
+	w.Header().Set("Content-Length", strconv.Itoa(len(p.text)))
+	_, _ = w.Write(p.text) // fails only if the reader has left
 }
 
 func (p *page) advance(now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if now.Sub(p.counted) > longestReplay {
 		p.counted = now.Add(-longestReplay).Truncate(time.Second)
 	}
 	for now.Sub(p.counted) >= time.Second {
 		p.counted = p.counted.Add(time.Second)
-		for pool, observers := range p.observers {
+		for _, pool := range p.pools {
 			for _, r := range pool.finished(p.counted) {
-				for _, observe := range observers {
+				for _, observe := range p.observers[pool] {
 					observe(r)
 				}
 			}
 		}
 	}
-	for _, update := range p.gauges {
-		update(now)
+	for _, level := range p.levels {
+		level.value = 0
+	}
+	for _, pool := range p.pools {
+		a := pool.at(now)
+		for _, add := range p.gauges[pool] {
+			add(a)
+		}
 	}
 }
 
 // scope declares a page's series that share labels and describe the same pools.
 type scope struct {
 	*page
-	registry prometheus.Registerer
-	pools    []*workload
+	labels []string
+	pools  []*workload
 }
 
 func newPage(w *world, pools ...*workload) scope {
-	registry := prometheus.NewRegistry()
-	return scope{registry: registry, pools: pools, page: &page{
-		handler:   promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}),
+	return scope{pools: pools, page: &page{
+		pools:     pools,
+		gauges:    map[*workload][]func(activity){},
 		observers: map[*workload][]func(request){},
 		counted:   w.started.Add(-warmUp).Truncate(time.Second),
 	}}
 }
 
 func (s scope) with(label, value string) scope {
-	s.registry = prometheus.WrapRegistererWith(prometheus.Labels{label: value}, s.registry)
+	s.labels = append(slices.Clip(s.labels), fmt.Sprintf("%s=%q", label, value))
 	return s
 }
 
@@ -81,16 +110,23 @@ func (s scope) only(pool *workload) scope {
 	return s
 }
 
+func (s scope) declare(kind, name, suffix string) *series {
+	i := slices.IndexFunc(s.families, func(f *family) bool { return f.name == name })
+	if i < 0 {
+		i, s.families = len(s.families), append(s.families, &family{name: name, kind: kind})
+	}
+	declared := &series{start: name + suffix + "{" + strings.Join(s.labels, ",") + "} "}
+	s.families[i].series = append(s.families[i].series, declared)
+	return declared
+}
+
 // gauge is the sum of value over the pools.
 func (s scope) gauge(name string, value func(activity) float64) {
-	gauge := promauto.With(s.registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
-	s.gauges = append(s.gauges, func(now time.Time) {
-		var sum float64
-		for _, pool := range s.pools {
-			sum += value(pool.at(now))
-		}
-		gauge.Set(sum)
-	})
+	level := s.declare("gauge", name, "")
+	s.levels = append(s.levels, level)
+	for _, pool := range s.pools {
+		s.gauges[pool] = append(s.gauges[pool], func(a activity) { level.value += value(a) })
+	}
 }
 
 // count is a gauge of requests.
@@ -98,32 +134,36 @@ func (s scope) count(name string, requests func(activity) int) {
 	s.gauge(name, func(a activity) float64 { return float64(requests(a)) })
 }
 
-func (s scope) constant(name string, value float64) {
-	promauto.With(s.registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help}).Set(value)
-}
+func (s scope) constant(name string, value float64) { s.declare("gauge", name, "").value = value }
 
 func (s scope) counter(name string, increase func(request) float64) {
-	counter := promauto.With(s.registry).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	s.onRequest(func(r request) { counter.Add(increase(r)) })
+	counter := s.declare("counter", name, "")
+	s.onRequest(func(r request) { counter.value += increase(r) })
 }
 
 func (s scope) histogram(name string, bounds []float64, value func(request) float64) {
-	histogram := s.newHistogram(name, bounds)
-	s.onRequest(func(r request) { histogram.Observe(value(r)) })
+	s.weighted(name, bounds, value, once)
 }
 
 // tokenGaps is a histogram with one observation for each output token after the first.
 func (s scope) tokenGaps(name string, bounds []float64) {
-	histogram := s.newHistogram(name, bounds)
-	s.onRequest(func(r request) {
-		for range int(r.outputTokens) - 1 {
-			histogram.Observe(r.perTokenS)
-		}
-	})
+	s.weighted(name, bounds, request.perToken, func(r request) float64 { return r.outputTokens - 1 })
 }
 
-func (s scope) newHistogram(name string, bounds []float64) prometheus.Histogram {
-	return promauto.With(s.registry).NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: bounds})
+func (s scope) weighted(name string, bounds []float64, value, times func(request) float64) {
+	var buckets []*series
+	for _, bound := range append(slices.Clip(bounds), math.Inf(1)) {
+		buckets = append(buckets, s.with("le", strconv.FormatFloat(bound, 'g', -1, 64)).declare("histogram", name, "_bucket"))
+	}
+	sum, count := s.declare("histogram", name, "_sum"), s.declare("histogram", name, "_count")
+	s.onRequest(func(r request) {
+		v, n := value(r), times(r)
+		first, _ := slices.BinarySearch(bounds, v)
+		for _, bucket := range buckets[first:] {
+			bucket.value += n
+		}
+		sum.value, count.value = sum.value+v*n, count.value+n
+	})
 }
 
 func (s scope) onRequest(observe func(request)) {

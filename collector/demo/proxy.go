@@ -163,7 +163,7 @@ func newInstanceRow(in *instance, now time.Time) instanceRow {
 
 // newHeartbeatLoad leaves out what a stock Instance does not send. The rest never expires.
 func newHeartbeatLoad(in *instance, now time.Time) heartbeatLoad {
-	load := heartbeatLoad{Inflight: in.activity(now).inflight()}
+	load := heartbeatLoad{Inflight: in.work.at(now).inflight()}
 	if in.hasAgent && !in.stockAgent {
 		sent := in.work.at(in.lastSent(heartbeatPeriod, now))
 		load.QPS, load.GPUUtil = new(round(sent.requestsPerS, 2)), new(round(100*sent.busy, 1))

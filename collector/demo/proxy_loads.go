@@ -69,7 +69,7 @@ type score struct {
 }
 
 func newLoadRow(in *instance, now time.Time) loadRow {
-	queues, qps := newQueues(in.activity(now)), newHeartbeatLoad(in, now).QPS
+	queues, qps := newQueues(in.work.at(now)), newHeartbeatLoad(in, now).QPS
 	return loadRow{ID: in.id, Alive: in.alive(now), queueTerms: queues, QPS: qps, PrefillFreeMs: queues.BacklogMs, Score: newScore(queues, qps)}
 }
 

@@ -83,6 +83,7 @@ func newPoolResource(p *proxy, now time.Time) poolResource {
 	var inflight, qps, age tally
 	var readyDepth float64
 	var reports []resource
+	admissions := map[string]int{}
 	for _, in := range alive {
 		load := newLoadRow(in, now)
 		inflight.add(load.Inflight)
@@ -92,12 +93,14 @@ func newPoolResource(p *proxy, now time.Time) poolResource {
 		}
 		if r := newFullResource(in, now).resource; r.ReportedAt != nil {
 			reports = append(reports, r)
+			admissions[*r.Admission]++
 			age.add(unixSeconds(now) - float64(*r.ReportedAt))
 		}
 	}
 	counts := poolCounts{
 		Total: len(p.instances), Alive: len(alive), Stale: len(p.instances) - len(alive),
-		WithResource: len(reports), MissingResource: len(alive) - len(reports), Accepting: len(reports),
+		WithResource: len(reports), MissingResource: len(alive) - len(reports),
+		Accepting: admissions[accepting], Degraded: admissions[degraded], Rejecting: admissions[rejecting],
 	}
 	return poolResource{
 		SchemaVersion: 1,
@@ -119,9 +122,9 @@ func newPoolResource(p *proxy, now time.Time) poolResource {
 func (c poolCounts) admission() string {
 	switch {
 	case c.Rejecting == c.Alive:
-		return "rejecting"
+		return rejecting
 	case c.Accepting < c.Alive:
-		return "degraded"
+		return degraded
 	}
 	return accepting
 }

@@ -2,7 +2,6 @@ package demo
 
 import (
 	"math"
-	"math/rand/v2"
 	"time"
 )
 
@@ -15,25 +14,32 @@ type request struct {
 	preemptions                 float64
 }
 
+const mostlyFound = 0.95
+
 // finished returns the requests that ended in one second. The answer is always the same, so a
 // frontend and its workers count the same requests without sharing any state.
-func (w workload) finished(second time.Time) []request {
+func (w *workload) finished(second time.Time) []request {
 	a := w.at(second)
-	random := rand.New(rand.NewPCG(w.seed, uint64(second.Unix())))
+	random := diceAt(w.seed+1, second.Unix())
 	// whole rounds up as often as keeps the mean.
-	whole := func(mean float64) float64 { return math.Floor(mean + random.Float64()) }
+	whole := func(mean float64) float64 { return math.Floor(mean + random.between(0, 1)) }
 	// luck is log-normal with a mean of 1.
-	luck := func(spread float64) float64 { return math.Exp(spread*random.NormFloat64() - spread*spread/2) }
+	luck := func(spread float64) float64 { return math.Exp(spread*random.normal() - spread*spread/2) }
 
-	requests := make([]request, int(whole(a.requestsPerS)))
+	requests := make([]request, random.poisson(a.requestsPerS))
 	for i := range requests {
 		size := luck(0.4)
 		prompt := math.Ceil(a.promptTokens * size)
+		// Some prompts are new, and the others are found almost whole.
+		found := 0.0
+		if share := (a.gpuHits + a.hostHits) / mostlyFound; random.between(0, 1) < share {
+			found = 1 / share
+		}
 		requests[i] = request{
 			promptTokens:  prompt,
 			outputTokens:  math.Ceil(a.outputTokens * luck(0.5)),
-			gpuHitTokens:  math.Floor(prompt * a.gpuHits),
-			hostHitTokens: math.Floor(prompt * a.hostHits),
+			gpuHitTokens:  math.Floor(prompt * a.gpuHits * found),
+			hostHitTokens: math.Floor(prompt * a.hostHits * found),
 			queueS:        a.queueS * luck(0.3),
 			prefillS:      a.prefillS * size,
 			perTokenS:     a.perTokenS * luck(0.2),

@@ -56,7 +56,7 @@ func newProxyRow(p *proxy, now time.Time) proxyRow {
 		PoolReportedAt: unixSeconds(heard),
 	}
 	for _, in := range p.instances {
-		row.Inflight += in.activity(now).inflight()
+		row.Inflight += in.work.at(now).inflight()
 	}
 	return row
 }

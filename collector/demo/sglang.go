@@ -23,10 +23,10 @@ var (
 )
 
 // prefillRoutes is an SGLang prefill worker under Dynamo, with a host cache.
-func prefillRoutes(w *world, pools []*workload) routes {
+func prefillRoutes(w *world, worker *instance, pools []*workload) routes {
 	const hostTokens = 2 * workerBlocks * workerBlockTokens
-	usage := activity.prefillKVUsage
-	s := newSGLangPage(newWorkerPage(w, "prefill", pools, activity.beforeFirstToken, usage), "prefill")
+	usage := func(a activity) float64 { return a.prefillKVUsage }
+	s := newSGLangPage(newWorkerPage(w, worker, "prefill", pools, activity.beforeFirstToken, usage), "prefill")
 	// To this worker a request is over after one token.
 	s.counter("sglang:generation_tokens_total", once)
 	s.histogram("sglang:e2e_request_latency_seconds", sglangRequestBounds, request.firstToken)
@@ -53,8 +53,8 @@ func prefillRoutes(w *world, pools []*workload) routes {
 }
 
 // decodeRoutes is an SGLang decode worker under Dynamo, with speculative decoding.
-func decodeRoutes(w *world, pools []*workload) routes {
-	s := newSGLangPage(newWorkerPage(w, "backend", pools, activity.inflight, kvUsage), "decode")
+func decodeRoutes(w *world, worker *instance, pools []*workload) routes {
+	s := newSGLangPage(newWorkerPage(w, worker, "backend", pools, activity.inflight, kvUsage), "decode")
 	s.counter("sglang:generation_tokens_total", request.output)
 	s.histogram("sglang:e2e_request_latency_seconds", sglangRequestBounds, request.endToEnd)
 	s.tokenGaps("sglang:inter_token_latency_seconds", sglangPerTokenBounds)

@@ -54,7 +54,7 @@ func (w *world) traces(second time.Time) ptrace.Traces {
 		}
 	}
 	for _, in := range w.scraped {
-		if ended := in.work.finished(second); len(ended) > 0 && in.runsAt(second) {
+		if ended := in.work.finished(second); len(ended) > 0 {
 			vllmSpan(traces, ended[0], second, in.id)
 		}
 	}

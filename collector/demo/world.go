@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -10,23 +11,28 @@ import (
 // world is everything that is simulated.
 type world struct {
 	started time.Time
-	tide    wave
+	rough   bool
+	demand  *demand
+	victims map[string]*victim
 	proxies []*proxy
 	kdns    []kdn
 	// scraped are the Instances whose vLLM serves metrics.
 	scraped []*instance
-	// lanes[p][d] is the traffic from prefill worker p to decode worker d, not behind CacheRoute.
-	// Each worker has one DP rank per lane.
-	lanes [2][2]*workload
-	// standalone is a server on its own, with host offload.
-	standalone *workload
+	// These workers are not behind CacheRoute. lanes[p][d] is the traffic from prefill worker p to
+	// decode worker d, and each worker has one DP rank per lane.
+	prefillers, decoders []*instance
+	lanes                [][]*workload
+	// standalone is a server on its own, with host offload. It may be nil.
+	standalone *instance
 }
 
 type proxy struct {
+	victim
 	id, host   string
 	registered time.Time
 	instances  []*instance
 	links      []link
+	blips      episodes
 }
 
 type kdn struct {
@@ -43,8 +49,9 @@ type link struct {
 	latencyMs float64
 }
 
-// instance is a serving process behind a Proxy.
+// instance is a serving process, and its host.
 type instance struct {
+	victim
 	id, host   string
 	tags       []string
 	rack       string
@@ -53,12 +60,13 @@ type instance struct {
 	hasAgent   bool
 	stockAgent bool // it sends no host name, CPU model or NIC model
 	registered time.Time
-	stopped    time.Time // zero while it runs
+	blips      episodes
 }
 
 func newWorld(config Config) *world {
 	random := rand.New(rand.NewPCG(config.Seed, 0))
-	w := &world{started: config.Now(), tide: newWave(random)}
+	w := &world{started: config.Now(), rough: config.Rough, victims: map[string]*victim{}}
+	w.demand = &demand{newWave(random), sometimes(config.Rough, fleetBursts, random), sometimes(config.Lulls, lulls, random)}
 	registered := w.started.Add(-9 * time.Hour)
 	for i, items := range []int{18_420, 7_315} {
 		id := fmt.Sprintf("kdn-%d", i+1)
@@ -66,13 +74,14 @@ func newWorld(config Config) *world {
 	}
 	for i := range config.Proxies {
 		id := fmt.Sprintf("proxy-%d", i+1)
-		w.proxies = append(w.proxies, &proxy{id: id, host: id + ".demo.invalid", registered: registered})
+		p := &proxy{id: id, host: id + ".demo.invalid", registered: registered, blips: sometimes(w.rough, failedReads, random)}
+		w.proxies, w.victims[id] = append(w.proxies, p), &p.victim
 	}
 	for i := range config.Instances {
 		p := w.proxies[i%len(w.proxies)]
 		in := w.newInstance(i+1, partAt(i, config.Uniform), random)
 		p.instances = append(p.instances, in)
-		if i < scrapedInstances {
+		if i < config.Engines.Scraped {
 			w.scraped = append(w.scraped, in)
 		}
 	}
@@ -83,49 +92,61 @@ func newWorld(config Config) *world {
 			}
 		}
 	}
-	for p := range w.lanes {
-		for d := range w.lanes[p] {
-			w.lanes[p][d] = w.newWorkload(disaggregatedModel, random)
-		}
-	}
-	w.standalone = w.newWorkload(offloadedModel, random)
+	w.addWorkers(config.Engines, random)
 	return w
 }
 
-func (w *world) newWorkload(p profile, random *rand.Rand) *workload {
-	return &workload{profile: p, tide: w.tide, ripple: newWave(random), seed: random.Uint64()}
+func (w *world) addWorkers(engines *Engines, random *rand.Rand) {
+	for i := range engines.Prefill {
+		w.prefillers = append(w.prefillers, w.newHost(fmt.Sprintf("sglang-prefill-%d", i+1), h100Host, random))
+	}
+	for i := range engines.Decode {
+		w.decoders = append(w.decoders, w.newHost(fmt.Sprintf("sglang-decode-%d", i+1), h100Host, random))
+	}
+	for _, prefiller := range w.prefillers {
+		var lanes []*workload
+		for _, decoder := range w.decoders {
+			lane := w.newWorkload(disaggregatedModel, prefiller, decoder, random)
+			// A worker's GPUs follow one of its lanes.
+			lanes, prefiller.work, decoder.work = append(lanes, lane), lane, lane
+		}
+		w.lanes = append(w.lanes, lanes)
+	}
+	if engines.TensorRT {
+		w.standalone = w.newHost("trtllm-1", h100Host, random)
+		w.standalone.work = w.newWorkload(offloadedModel, w.standalone, w.standalone, random)
+	}
+}
+
+func (w *world) newWorkload(p profile, prefiller, decoder *instance, random *rand.Rand) *workload {
+	return &workload{p, w.demand, newWave(random), sometimes(w.rough, localBursts, random), random.Uint64(), prefiller, decoder}
+}
+
+func (w *world) newHost(id string, b build, random *rand.Rand) *instance {
+	in := &instance{id: id, machine: newMachine(b, id, w.rough, random), hasAgent: true, blips: sometimes(w.rough, failedReads, random)}
+	w.victims[id] = &in.victim
+	return in
 }
 
 func (w *world) newInstance(number int, p part, random *rand.Rand) *instance {
 	name := fmt.Sprintf("%s-%02d", p.build.name, number)
-	in := &instance{
-		id:         name,
-		host:       name + ".demo.invalid",
-		tags:       []string{simulatedTag, "prod", "zone-" + string(rune('a'+number%3))},
-		rack:       fmt.Sprintf("r%02d", 1+number/4),
-		machine:    newMachine(p.build, name, random),
-		work:       w.newWorkload(largeModel, random),
-		hasAgent:   p.fault != noAgent,
-		stockAgent: p.stockAgent,
-		registered: w.started.Add(-8*time.Hour + time.Duration(number)*time.Second),
-	}
-	if p.id != "" {
-		in.id = p.id
-	}
+	in := w.newHost(cmp.Or(p.id, name), p.build, random)
+	in.machine.hostname, in.host = name, name+".demo.invalid"
+	in.tags, in.rack = []string{simulatedTag, "prod", "zone-" + string(rune('a'+number%3))}, fmt.Sprintf("r%02d", 1+number/4)
+	in.work, in.hasAgent, in.stockAgent = w.newWorkload(largeModel, in, in, random), !p.noAgent, p.stockAgent
+	in.registered = w.started.Add(-8*time.Hour + time.Duration(number)*time.Second)
 	if number <= len(cast) {
 		in.host = fmt.Sprintf("192.0.2.%d", number)
 	}
 	if len(p.build.gpus) < 8 {
 		in.work.profile, in.tags = smallModel, []string{simulatedTag, "lab"}
 	}
-	switch p.fault {
-	case backlog:
-		in.work.backlogged = true
-		in.machine.cards[len(in.machine.cards)*2/3].hot = true
-	case stale:
-		in.stopped = w.started.Add(-4 * time.Minute)
-	}
 	return in
+}
+
+// speed is that of the slowest GPU, since an engine's ranks move in step.
+func (in *instance) speed(all spells) float64 {
+	return in.machine.speed * all.clock() * all.of(SlowKernels).factor(0.55, 0.3)
 }
 
 // The Proxy's liveness rule, and how often an Instance is heard from.
@@ -135,12 +156,10 @@ const (
 	reportPeriod    = time.Second
 )
 
-func (in *instance) runsAt(t time.Time) bool { return in.stopped.IsZero() || t.Before(in.stopped) }
-
 // lastSent returns when the Instance last sent something that it sends every period.
 func (in *instance) lastSent(period time.Duration, now time.Time) time.Time {
-	if !in.runsAt(now) {
-		now = in.stopped
+	if crash := in.spells(now).of(Crash); crash.holds() {
+		now = crash.began
 	}
 	return now.Truncate(period)
 }
@@ -153,14 +172,6 @@ func (in *instance) lastSeen(now time.Time) time.Time {
 }
 
 func (in *instance) alive(now time.Time) bool { return now.Unix()-in.lastSeen(now).Unix() <= ttlS }
-
-// activity is zero once the Instance has stopped.
-func (in *instance) activity(t time.Time) activity {
-	if !in.runsAt(t) {
-		return activity{}
-	}
-	return in.work.at(t)
-}
 
 func (p *proxy) alive(now time.Time) []*instance {
 	return slices.DeleteFunc(slices.Clone(p.instances), func(in *instance) bool { return !in.alive(now) })

@@ -86,6 +86,16 @@ func (s *Scraper) Run(ctx context.Context) {
 	}
 }
 
+// ScrapeAll reads each target once, in turn. It stands in for Run where the clock is simulated.
+func (s *Scraper) ScrapeAll(ctx context.Context) {
+	s.mu.Lock()
+	endpoints := s.endpoints
+	s.mu.Unlock()
+	for _, e := range endpoints {
+		s.scrape(ctx, e)
+	}
+}
+
 // SetDiscovered replaces the targets that come from the template. Those that stay keep their state.
 func (s *Scraper) SetDiscovered(specs []Spec) {
 	s.mu.Lock()

@@ -1,0 +1,94 @@
+package demo
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// dice gives numbers that depend on nothing but a seed and a moment, so any route can roll them again.
+type dice struct{ source rand.PCG }
+
+func diceAt(seed uint64, moment int64) *dice {
+	var d dice
+	d.source.Seed(seed, uint64(moment)*0x9e3779b97f4a7c15)
+	return &d
+}
+
+func (d *dice) between(low, high float64) float64 {
+	return low + (high-low)*float64(d.source.Uint64()>>11)/(1<<53)
+}
+
+func (d *dice) normal() float64 {
+	return math.Sqrt(-2*math.Log(1-d.between(0, 1))) * math.Cos(d.between(0, 2*math.Pi))
+}
+
+func (d *dice) poisson(mean float64) (count int) {
+	for left := d.between(0, 1); left > math.Exp(-mean); count++ {
+		left *= d.between(0, 1)
+	}
+	return count
+}
+
+// jitter is standard normal noise that changes over a few seconds, as a count of requests does.
+func jitter(seed uint64, t time.Time) float64 {
+	const stepS = 4
+	step, part := math.Modf(unixSeconds(t) / stepS)
+	sin, cos := math.Sincos(part * math.Pi / 2)
+	return cos*diceAt(seed, int64(step)).normal() + sin*diceAt(seed, int64(step)+1).normal()
+}
+
+// episodes come once in each period, at a random place in it. The zero value has none.
+type episodes struct {
+	seed                         uint64
+	periodS, shortestS, longestS float64
+	least, most                  float64
+}
+
+// at returns the size of the episode under way, or 1.
+func (e episodes) at(t time.Time) float64 {
+	if size, began := e.latest(t); !began.IsZero() {
+		return size
+	}
+	return 1
+}
+
+func (e episodes) holds(t time.Time) bool {
+	_, began := e.latest(t)
+	return !began.IsZero()
+}
+
+func (e episodes) latest(t time.Time) (size float64, began time.Time) {
+	if e.periodS == 0 {
+		return 0, time.Time{}
+	}
+	// The seed also shifts the periods, so that they do not all begin together.
+	period, part := math.Modf(unixSeconds(t)/e.periodS + float64(e.seed%1000)/1000)
+	d := diceAt(e.seed, int64(period))
+	lengthS := d.between(e.shortestS, e.longestS)
+	ageS := part*e.periodS - d.between(0, e.periodS-lengthS)
+	if ageS < 0 || ageS >= lengthS {
+		return 0, time.Time{}
+	}
+	return d.between(e.least, e.most), t.Add(-time.Duration(ageS * float64(time.Second))).Round(time.Second)
+}
+
+// What a rough fleet goes through while it stays healthy.
+var (
+	fleetBursts = episodes{periodS: 240, shortestS: 10, longestS: 45, least: 1.2, most: 1.7}
+	localBursts = episodes{periodS: 150, shortestS: 3, longestS: 10, least: 1.5, most: 2.5}
+	lulls       = episodes{periodS: 1200, shortestS: 60, longestS: 200, least: -0.2, most: 0.3}
+	failedReads = episodes{periodS: 600, shortestS: 1, longestS: 7}
+	// A heat spike adds degrees, and an application's Xid stays in the report for a while.
+	heatSpikes      = episodes{periodS: 900, shortestS: 2, longestS: 8, least: 6, most: 14}
+	applicationXids = episodes{periodS: 7200, shortestS: 300, longestS: 600}
+)
+
+// sometimes returns episodes of their own for one place, if the fleet has any.
+func sometimes(enabled bool, kind episodes, random *rand.Rand) episodes {
+	kind.seed = random.Uint64()
+	if !enabled {
+		return episodes{}
+	}
+	return kind
+}

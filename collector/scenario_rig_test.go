@@ -1,0 +1,121 @@
+package collector
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"servescope/collector/cacheroute"
+	"servescope/collector/demo"
+	"servescope/collector/engine"
+	"servescope/collector/finding"
+	"servescope/collector/fleet"
+	"servescope/collector/upstream"
+)
+
+var (
+	firstSeed    = flag.Uint64("scenario.seed", 0, "the seed of the first simulated fleet")
+	scenarioPoll = flag.Duration("scenario.poll", 10*time.Second, "the simulated time between polls")
+)
+
+// simulation is a simulated fleet, read over HTTP by the real clients, on a clock that only polls move.
+type simulation struct {
+	*demo.Fleet
+	t         *testing.T
+	collector *Collector
+	poll      time.Duration
+	clock     atomic.Int64
+}
+
+func (s *simulation) now() time.Time { return time.UnixMilli(s.clock.Load()).UTC() }
+
+func simulate(t *testing.T, config demo.Config, poll time.Duration) *simulation {
+	t.Helper()
+	s := &simulation{t: t, poll: poll}
+	// Each seed starts at another phase of the traffic's waves.
+	s.clock.Store(time.Date(2026, 3, 14, 0, 0, 0, 0, time.UTC).UnixMilli() + rand.New(rand.NewPCG(config.Seed, 1)).Int64N(86_400_000))
+	config.Now = s.now
+	var err error
+	s.Fleet, err = demo.Start(config)
+	s.check(err)
+	client := upstream.NewClient()
+	t.Cleanup(func() {
+		client.Close()
+		s.check(s.Close())
+	})
+	reach := func(url string) cacheroute.Config {
+		address, err := upstream.ParseAddress(url)
+		s.check(err)
+		return cacheroute.Config{Address: address, Client: client, Now: s.now, Timeout: time.Minute}
+	}
+
+	c := &Collector{local: &localMachine{}, roster: &roster{retention: time.Hour, entries: map[fleet.Key]*entry{}}}
+	c.assessor = finding.NewAssessor(finding.Defaults(poll))
+	for _, url := range s.Proxies {
+		proxy := cacheroute.NewProxy(reach(url))
+		c.config.Proxies, c.sources = append(c.config.Proxies, proxy), append(c.sources, &source{poll: proxy.Poll})
+	}
+	for _, url := range s.Agents {
+		agent := cacheroute.NewAgent(reach(url))
+		c.agents, c.sources = append(c.agents, &watchedAgent{client: agent}), append(c.sources, &source{poll: agent.Poll})
+	}
+	scraper := engine.Config{Interval: poll, Now: s.now}
+	for _, e := range s.Engines {
+		spec, err := engine.ParseSpec(strings.TrimPrefix(e.Role+"="+e.URL, "="))
+		s.check(err)
+		spec.Owner.InstanceID = e.InstanceID
+		scraper.Specs = append(scraper.Specs, spec)
+	}
+	c.config.Engines = engine.NewScraper(scraper)
+	c.sources, s.collector = append(c.sources, &source{poll: c.config.Engines.ScrapeAll}), c
+	return s
+}
+
+func (s *simulation) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// run polls for so long, shows each Snapshot to watch unless that is nil, and returns the last.
+func (s *simulation) run(length time.Duration, watch func(*fleet.Snapshot)) (last *fleet.Snapshot) {
+	for end := s.now().Add(length); s.now().Before(end); {
+		s.clock.Add(s.poll.Milliseconds())
+		for _, source := range s.collector.sources {
+			source.poll(s.t.Context())
+		}
+		if last = s.collector.join(s.now()); watch != nil {
+			watch(last)
+		}
+	}
+	return last
+}
+
+// randomFleet is a CacheRoute fleet of 4 to 64 Instances, or 2 to 6 prefill and decode workers beside one.
+func randomFleet(seed uint64, split bool, random *rand.Rand) demo.Config {
+	config := demo.Config{Seed: seed, Rough: true, Instances: 1, Engines: &demo.Engines{}}
+	if split {
+		config.Engines.Prefill, config.Engines.Decode = 1+random.IntN(3), 1+random.IntN(3)
+		return config
+	}
+	config.Instances = []int{4, 4, 5, 6, 8, 8, 12, 12, 20, 64}[random.IntN(10)]
+	config.Engines.Scraped, config.Engines.TensorRT = min(config.Instances, 4+random.IntN(5)), random.IntN(4) == 0
+	return config
+}
+
+func describe(found fleet.Finding) string {
+	return fmt.Sprintf("%s %s on %s%s: %s. %s", found.Severity, found.Rule, found.Place.Instance.ID, found.Place.Name, found.Summary, found.Evidence)
+}
+
+// abridged says to simulate less. The race detector makes it ten times slower, and learns nothing from more.
+func abridged() bool {
+	info, _ := debug.ReadBuildInfo()
+	return testing.Short() || info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
