@@ -22,6 +22,8 @@ type request struct {
 	origin string
 	// trace is the one that the parameters name, once a panel has opened it.
 	trace *archive.Trace
+	// horizon is the start of the retention, whichever time the Snapshot is of.
+	horizon time.Time
 }
 
 func (s *server) newView() views.View {

@@ -28,12 +28,15 @@ type View struct {
 	Framed bool
 	// Demo marks simulated data.
 	Demo bool
+	// Rewinds marks a page that can show an earlier time. Past is nil unless it does.
+	Rewinds bool
+	Past    *Past
 }
 
 // The parameters that links carry along.
 var (
 	listParams   = []string{"q", "state", "proxy", "resources", "trouble", "sort", "order", "view", "limit", "page"}
-	rangeParams  = []string{"range", "since"}
+	rangeParams  = []string{"range", "since", "at"}
 	viewerParams = []string{"theme", "tz"}
 )
 
@@ -65,6 +68,9 @@ func (v View) kept(names []string) url.Values {
 
 // pageURL leads to another page, keeping the time range and the viewer's settings.
 func (v View) pageURL(path string, pairs ...string) templ.SafeURL {
+	if v.Past == nil { // a timeline's at is its own cursor
+		pairs = append([]string{"at", ""}, pairs...)
+	}
 	return v.link(path, slices.Concat(rangeParams, viewerParams), pairs)
 }
 

@@ -19,6 +19,7 @@ import (
 	"servescope/collector/archive"
 	"servescope/collector/demo"
 	"servescope/collector/history"
+	"servescope/collector/replay"
 	"servescope/handlers"
 )
 
@@ -69,6 +70,9 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return fmt.Errorf("%w (choose another address with --listen)", err)
 	}
 	defer listener.Close()
+	if err := s.findRemoteStore(listener.Addr().(*net.TCPAddr).Port); err != nil {
+		return err
+	}
 	dir, storage, err := dataFolder(s, &cleanup)
 	if err != nil {
 		return err
@@ -87,6 +91,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	background.Go(func() { fleet.Run(ctx) })
+	background.Go(func() { refreshRuns(ctx, lib, config.Log) })
 	tracing, err := startTracing(ctx, s, lib.traces, &background, config.Log)
 	if err != nil {
 		return err
@@ -101,8 +106,8 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 
 	announce(stdout, console+s.firstPage)
 	return program.Serve(ctx, listener, handlers.New(handlers.Config{
-		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive,
-		Tracing: tracing, Intake: lib.Intake,
+		Snapshot: fleet.Snapshot, History: config.History, Archive: config.Archive, Retention: config.Retention,
+		Tracing: tracing, Intake: lib.Intake, Runs: lib.runs,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: storage, Demo: s.demo > 0, Version: program.Version(), Log: config.Log,
 	}))
@@ -121,6 +126,9 @@ func dataFolder(s *settings, cleanup *closers) (dir, storage string, err error) 
 		cleanup.add(func() error { return os.RemoveAll(dir) })
 		storage = "Simulated history is kept in a temporary folder until the demo stops."
 	}
+	if remote := s.remote.store; remote != nil {
+		storage = fmt.Sprintf("History is kept in the remote store at %s, and shown for %s.", remote.Query, &s.retention)
+	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return "", "", fmt.Errorf("%w (choose another folder with --data-dir)", err)
 	}
@@ -133,9 +141,11 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 		return lib, err
 	}
 	cleanup.add(config.Archive.Close)
+	config.Replay = replay.NewRecorder(ctx, config.Archive, replay.Limits{Poll: s.poll, Retention: config.Retention, Bytes: s.frameBytes()})
+	cleanup.add(config.Replay.Close)
 	quiet := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes()}
-	if config.History, err = history.Open(filepath.Join(dir, "history"), limits, quiet); err != nil {
+	limits := history.Limits{Retention: config.Retention, Bytes: int64(s.retentionSize.Base2Bytes) - s.liveBytes() - s.frameBytes()}
+	if config.History, err = s.openHistory(filepath.Join(dir, "history"), limits, quiet); err != nil {
 		return lib, err
 	}
 	cleanup.add(config.History.Close)
@@ -145,6 +155,9 @@ func openStores(ctx context.Context, s *settings, dir string, config *collector.
 	// The history admits one server, so any upload that lies here was left by one that was killed.
 	return lib, os.RemoveAll(lib.Spool)
 }
+
+// frameBytes is the share of --retention-size that goes to showing pages at an earlier time.
+func (s *settings) frameBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
 
 func browsableURL(address *net.TCPAddr) string {
 	if address.IP.IsUnspecified() {

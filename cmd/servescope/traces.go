@@ -44,14 +44,14 @@ func startTracing(ctx context.Context, s *settings, store *archive.Traces, backg
 	}
 	retention := time.Duration(s.retention.Duration)
 	background.Go(func() {
-		repeat(ctx, max(s.poll, min(time.Minute, retention/10)), log, "could not prune live requests", func() error {
+		repeat(ctx, s.poll, log, "could not prune live requests", func() error {
 			return store.Prune(ctx, time.Now().Add(-retention), s.liveBytes())
 		})
 	})
 	return tracing, nil
 }
 
-// liveBytes is the live requests' share of --retention-size. The history has the rest.
+// liveBytes is the live requests' share of --retention-size.
 func (s *settings) liveBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
 
 // sendSimulatedTraces posts to the console's own receiver until ctx ends.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -189,17 +190,14 @@ func (in *Instance) AgeAt(ageS Reading, now time.Time) Reading {
 	return ageS.Plus(Known(now.Sub(in.Liveness.ReadAt).Seconds()))
 }
 
-// StateChange is the moment at which an Instance entered a State.
-type StateChange struct {
-	At    time.Time
-	State State
-}
-
 // Recalled returns a copy of an Instance that no source lists now. It is Gone if its source answers
 // without it, and Unknown if that source is down or no longer watched.
 func (s *Snapshot) Recalled(remembered *Instance) *Instance {
 	in := *remembered
 	in.Engine, in.Agent = nil, nil
+	if !in.Outdated() {
+		in.Raw = slices.Clone(in.Raw) // or it would hold on to the whole list
+	}
 	proxy := s.Proxy(in.Proxy)
 	switch {
 	case in.State == Gone, in.Origin == FromEngine, in.Origin == FromAgent, proxy != nil && proxy.Health.Up():

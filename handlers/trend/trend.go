@@ -5,6 +5,7 @@ package trend
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"servescope/collector/fleet"
@@ -18,10 +19,25 @@ type Subject struct {
 	Scope fleet.Scope
 	// Instance is set if Scope is one Instance's.
 	Instance *fleet.Instance
+	// Runs are set if the chart is of stored runs. The Snapshot then has only the first one's engines.
+	Runs []Recording
+}
+
+// Source is where series are read: live history, or one phase of a run.
+type Source interface {
+	Read(context.Context, history.Query) ([]fleet.Series, error)
+	Rate(context.Context, fleet.Scope, history.Window, fleet.Signal) ([]fleet.Point, error)
+	Ratio(context.Context, fleet.Scope, history.Window, fleet.Ratio) ([]fleet.Point, error)
+	Mean(context.Context, fleet.Scope, history.Window, fleet.Signal) ([]fleet.Point, error)
+	Quantiles(context.Context, fleet.Scope, history.Window, fleet.Signal, ...float64) ([][]fleet.Point, error)
+	Histogram(context.Context, fleet.Scope, history.Window, fleet.Signal) (fleet.Histogram, error)
 }
 
 // Title names the Subject for people.
 func (s Subject) Title() string {
+	if s.Runs != nil {
+		return s.runsTitle()
+	}
 	switch s.Scope.Kind {
 	case fleet.FleetScope:
 		return "whole fleet"
@@ -39,6 +55,8 @@ type Spec struct {
 	title string
 	axis  chart.Axis
 	lines []lineReader
+	// aligned replaces lines where a blank one must keep its place, so that the others keep their colours.
+	aligned lineReader
 	// stacked piles the lines up as areas. draw replaces them with another kind of chart, or nil.
 	stacked bool
 	draw    func(reader) (chart.Chart, error)
@@ -55,11 +73,19 @@ type lineReader func(reader) ([]chart.Line, error)
 // Result is a chart that has been read.
 type Result struct {
 	Title, Note, Unit string
+	Window            history.Window
 	Lines             []chart.Line
 	// Chart is nil if there is nothing to draw. Empty then says why.
 	Chart chart.Chart
 	Empty []string
+	// Coverage is that of a group's chart in a remote store.
+	Coverage history.Coverage
 }
+
+const (
+	noSamples = "No samples in this range yet."
+	noTraffic = "No traffic in this range yet."
+)
 
 var catalogue = slices.Concat(hostCharts, engineCharts)
 
@@ -82,30 +108,48 @@ func Names() []string {
 }
 
 // Read reads the chart from history.
-func (spec Spec) Read(ctx context.Context, store *history.Store, subject Subject, window history.Window) (Result, error) {
+func (spec Spec) Read(ctx context.Context, store Source, subject Subject, window history.Window) (Result, error) {
 	r := reader{ctx, store, subject, window}
 	lines, err := r.lines(spec.lines...)
-	result := Result{Title: spec.title, Unit: spec.axis.Unit, Lines: lines}
+	if spec.aligned != nil {
+		lines, err = spec.aligned(r)
+	}
+	result := Result{Title: spec.title, Unit: spec.axis.Unit, Window: window, Lines: lines}
 	if spec.retitle != nil {
 		result.Title = cmp.Or(spec.retitle(subject), spec.title)
 	}
 	switch {
 	case spec.draw != nil:
 		result.Chart, err = spec.draw(r)
-	case len(lines) == 0:
+	case !slices.ContainsFunc(lines, func(l chart.Line) bool { return !isBlank(l) }):
 	case spec.stacked:
-		result.Chart = chart.Stack{From: window.From, To: window.To, Axis: spec.axis, Layers: lines}
+		result.Chart = chart.Stack{From: window.From, To: window.To, Axis: spec.axis, Layers: lines, Elapsed: subject.Runs != nil}
 	default:
-		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines})
+		result.Chart = inReadableUnit(chart.Lines{From: window.From, To: window.To, Axis: spec.axis, Lines: lines, Elapsed: subject.Runs != nil})
+	}
+
+	if err == nil && result.Chart != nil && subject.Instance == nil {
+		result.Coverage, err = store.Coverage(ctx, window)
 	}
 
 	switch note, empty := spec.explain(subject); {
 	case result.Chart != nil:
-		result.Note = note
+		result.Note = withCoverage(note, result.Coverage)
 	case len(empty) > 0:
 		result.Empty = empty
 	default:
-		result.Empty = []string{"No samples in this range yet."}
+		result.Empty = []string{noSamples}
 	}
 	return result, err
+}
+
+// withCoverage words a total that lacks a console's share. note only knows of this console's.
+func withCoverage(note string, c history.Coverage) string {
+	switch {
+	case len(c.Lapses) > 0:
+		return fmt.Sprintf("partial: down to %d of %d sources", c.Least, c.Sources)
+	case note != "" && c.Consoles > 1:
+		return note + " to this console"
+	}
+	return note
 }

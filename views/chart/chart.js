@@ -42,6 +42,11 @@
     return `${text.slice(0, 10)} ${text.slice(11, 19)} ${zone.name}`;
   }
 
+  function elapsed(time) {
+    const seconds = Math.max(0, Math.round((time - data.from) / 1000));
+    return `${Math.floor(seconds / 3600)}:${new Date(seconds * 1000).toISOString().slice(14, 19)} from the start`;
+  }
+
   function quantity(value, unit = "") {
     if (value == null) return "no data";
     const digits = Math.abs(value) < 1e15 && Math.abs(value) >= 1000 ? value.toLocaleString("en-US") : value;
@@ -56,7 +61,7 @@
     const rows = data.series.map((s) => ({ ...s, value: nearest(s, time, 2 * pixel)?.value }));
     if (rows.length > MAX_ROWS) rows.sort((a, b) => (b.value ?? -Number.MAX_VALUE) - (a.value ?? -Number.MAX_VALUE));
     const at = Math.max(0, (time - data.from) / data.span);
-    return { left: at, right: at, heading: wallClock(time), rows };
+    return { left: at, right: at, heading: data.zones ? wallClock(time) : elapsed(time), rows };
   }
 
   function readBin(position, width) {
@@ -76,6 +81,15 @@
       );
     }
     if (rows.length > MAX_ROWS) box.append(element("div", "chart-readout-note", `and ${rows.length - MAX_ROWS} more, none higher`));
+  }
+
+  // A mark speaks from its line, and from its shape and count above the plot.
+  function marksAt(chart, plot) {
+    const near = [...chart.querySelectorAll(".chart-mark")].filter((mark) => {
+      const { left, right } = (pointer.y < plot.top ? mark : mark.querySelector("rect")).getBoundingClientRect();
+      return left - SNAP_PX / 2 <= pointer.x && pointer.x <= right + SNAP_PX / 2;
+    });
+    return near.flatMap((mark) => mark.querySelector("title").textContent.split("\n"));
   }
 
   function place(node, sizes) {
@@ -106,6 +120,7 @@
     crosshair.classList.toggle("chart-wide", width > 2);
     place(crosshair, { left: plot.left + reading.left * plot.width, top: plot.top, width, height: plot.height });
     fill(reading);
+    box.append(...marksAt(chart, plot).map((line) => element("div", "chart-readout-mark", line)));
     if (!box.isConnected) document.body.append(crosshair, box);
     placeBox();
     timer ??= setInterval(show, REFRESH_MS); // the data may change under a resting pointer

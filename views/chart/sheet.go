@@ -26,8 +26,9 @@ const (
 type sheet struct {
 	Options
 	pen         *pen
-	left, right int // the margins
-	y           int // the height used so far
+	marks       bytes.Buffer // the Marks as drawn, on top of all else
+	left, right int          // the margins
+	y           int          // the height used so far
 }
 
 func newSheet(o Options) *sheet {
@@ -81,6 +82,14 @@ func (s *sheet) bottomAxis(p *plot, ticks []tick) {
 	s.y += tickRow
 }
 
+// bottomUnit names the unit of the bottom axis, below its ticks.
+func (s *sheet) bottomUnit(p *plot, unit string) {
+	if unit != "" {
+		s.pen.text("chart-middle", ellipsise(unit, p.Width()), p.pixelX(0.5), s.y+ascent-2)
+		s.y += lineHeight - 2
+	}
+}
+
 // sayEmpty words a plot that has nothing in it.
 func (s *sheet) sayEmpty(p *plot) {
 	s.pen.text("chart-middle chart-empty", "No data", p.pixelX(0.5), p.pixelY(0.5)+capHeight/2)
@@ -127,6 +136,7 @@ func (s *sheet) finish(message string, marks, readout []byte) []byte {
 	}
 	svg.Write(marks)
 	svg.Write(s.pen.shapes())
+	svg.Write(s.marks.Bytes())
 	svg.WriteString("</svg>")
 	return svg.Bytes()
 }
