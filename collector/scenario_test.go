@@ -186,8 +186,7 @@ func TestAHealthyDayRaisesNoWarning(t *testing.T) {
 }
 
 func TestTheDemoStagesItsFaultsInTurn(t *testing.T) {
-	s := simulate(t, demo.Config{Seed: *firstSeed}, 6*time.Second)
-	s.check(s.Inject(s.Tour()...))
+	s := simulate(t, demo.Config{Seed: *firstSeed, Tour: true}, 6*time.Second)
 	first := s.run(54*time.Second, nil).Findings
 	if len(first) != 1 || first[0].Place.Instance.ID != "h100-03" || !strings.Contains(first[0].Summary, "likely because GPU 5 is thermally throttled") {
 		t.Fatalf("within a minute: %+v", first)

@@ -19,6 +19,7 @@ import (
 	"servescope/collector"
 	"servescope/collector/archive"
 	"servescope/collector/demo"
+	"servescope/collector/finding"
 	"servescope/collector/fleet"
 	"servescope/collector/replay"
 	"servescope/handlers"
@@ -39,7 +40,7 @@ func simulatedSnapshot(t testing.TB, size demo.Config, ready func(*fleet.Snapsho
 	var cleanup closers
 	t.Cleanup(func() { check(cleanup.close()) })
 	s.demo = size.Instances
-	config := collector.Config{Interval: s.poll, Retention: time.Hour, Log: slog.New(slog.DiscardHandler)}
+	config := collector.Config{Thresholds: finding.Defaults(s.poll), Interval: s.poll, Retention: time.Hour, Log: slog.New(slog.DiscardHandler)}
 	check(connectSources(s, simulated, &config, &cleanup))
 	_, err = openStores(t.Context(), s, s.dataDir, &config, &cleanup, io.Discard)
 	check(err)

@@ -54,7 +54,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	}
 	var simulated *demo.Fleet
 	if s.demo > 0 {
-		if simulated, err = demo.Start(demo.Config{Instances: s.demo}); err != nil {
+		if simulated, err = demo.Start(demo.Config{Instances: s.demo, Tour: true}); err != nil {
 			return fmt.Errorf("start the demo: %w", err)
 		}
 		cleanup.add(simulated.Close)

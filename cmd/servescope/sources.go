@@ -14,14 +14,14 @@ import (
 
 // connectSources puts the clients of the sources that the flags name into config.
 func connectSources(s *settings, simulated *demo.Fleet, config *collector.Config, cleanup *closers) error {
-	proxies, scheduler := s.proxies, s.scheduler
+	proxies, scheduler, agents := s.proxies, s.scheduler, s.agents
 	guessing := s.demo == 0 && !s.hasSources()
 	if guessing {
 		proxies, scheduler = []string{s.guessedProxy}, s.guessedScheduler
 	}
 	var simulatedEngines []demo.Engine
 	if simulated != nil {
-		proxies, scheduler, simulatedEngines = simulated.Proxies, simulated.Scheduler, simulated.Engines
+		proxies, scheduler, agents, simulatedEngines = simulated.Proxies, simulated.Scheduler, simulated.Agents, simulated.Engines
 	}
 	if err := connectEngines(s, simulatedEngines, config); err != nil {
 		return err
@@ -33,7 +33,7 @@ func connectSources(s *settings, simulated *demo.Fleet, config *collector.Config
 	cleanup.add(func() error { client.Close(); return nil })
 
 	config.Client = client
-	for _, text := range s.agents {
+	for _, text := range agents {
 		address, err := upstream.ParseAddress(text)
 		if err != nil {
 			return fmt.Errorf("--agent: %w", err)

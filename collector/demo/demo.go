@@ -1,9 +1,9 @@
 // Package demo is a simulated fleet that speaks CacheRoute's and the engines' real protocols on
 // loopback, so that it reaches the console through the real clients.
 //
-// The model (wave, chance, workload, request, machine, fault, roster and world) says what happens, as a function
-// of the time and a seed. The other files only put it into wire formats. Nothing runs between
-// requests.
+// The model (world, roster, workload, request, machine, fault and their helpers) says what happens,
+// as a function of the time and a seed. The other files only put it into wire formats. Nothing runs
+// between requests, and nothing here knows what the rules look for.
 package demo
 
 import (
@@ -36,7 +36,9 @@ type Config struct {
 	// Rough adds what a healthy fleet goes through: bursts, failed reads, heat spikes and harmless
 	// errors. Lulls adds times with little or no traffic.
 	Rough, Lulls bool
-	Seed         uint64
+	// Tour stages one fault of each main kind, in turn and for ever.
+	Tour bool
+	Seed uint64
 	// Now is the fleet's clock. Requests call it concurrently.
 	Now func() time.Time
 }
@@ -93,6 +95,9 @@ func Start(config Config) (*Fleet, error) {
 		config.Now = time.Now
 	}
 	f := &Fleet{world: newWorld(config), now: config.Now}
+	if config.Tour {
+		f.world.stageTour()
+	}
 	if err := f.open(f.world); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the simulated fleet: %w", err), f.Close())
 	}

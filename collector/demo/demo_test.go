@@ -40,6 +40,13 @@ func start(t *testing.T, config demo.Config) *simulation {
 	return s
 }
 
+func (s *simulation) inject(t *testing.T, mishap demo.Mishap, on string) {
+	t.Helper()
+	if err := s.Inject(demo.Fault{Mishap: mishap, On: on, Strength: 1, Start: s.now().Add(-time.Minute)}); err != nil {
+		t.Fatal(err)
+	}
+}
+
 type reply struct {
 	status int
 	header http.Header

@@ -126,6 +126,7 @@ func TestFrontendAgreesWithItsWorkers(t *testing.T) {
 
 func TestVLLMAgreesWithTheProxy(t *testing.T) {
 	s := start(t, demo.Config{})
+	s.inject(t, demo.LongContexts, "h100-03")
 	s.advance(10 * time.Minute)
 	for _, load := range debugRows(t, s.Proxies[0]+"/debug/instance_loads")[:4] {
 		page := s.scrape(t, load.ID)
@@ -141,7 +142,7 @@ func TestVLLMAgreesWithTheProxy(t *testing.T) {
 		if parts, whole := page.sum(t, "vllm:prompt_tokens_by_source_total"), page.sum(t, "vllm:prompt_tokens_total"); parts != whole {
 			t.Errorf("%s: sources add up to %v of %v prompt tokens", load.ID, parts, whole)
 		}
-		prompt := page.sum(t, "vllm:time_to_first_token_seconds_bucket", "le=1.0") / page.sum(t, "vllm:time_to_first_token_seconds_count")
+		prompt := page.sum(t, "vllm:time_to_first_token_seconds_bucket", "le=2.5") / page.sum(t, "vllm:time_to_first_token_seconds_count")
 		for symptom, shows := range map[string]bool{
 			"a full KV cache":   page.sum(t, "vllm:kv_cache_usage_perc") > 0.9,
 			"a queue":           waiting > 5,

@@ -123,7 +123,9 @@ func TestRoutesAgree(t *testing.T) {
 }
 
 func TestIncludeDead(t *testing.T) {
-	proxy := start(t, demo.Config{}).Proxies[0]
+	s := start(t, demo.Config{})
+	s.inject(t, demo.Crash, "a800-07")
+	proxy := s.Proxies[0]
 	for route, want := range map[string]int{
 		"/v1/instance/list":                            11,
 		"/v1/instance/list?include_dead=true":          12,
@@ -162,10 +164,13 @@ func troubles(t *testing.T, proxy string) map[string]string {
 	return found
 }
 
-func TestOnlyTheStagedTroubleShows(t *testing.T) {
-	want := map[string]string{"h100-03": "backlog hot", "a800-07": "stale", "a800-09": "no-agent"}
+func TestOnlyInjectedTroubleShows(t *testing.T) {
+	want := map[string]string{"h100-02": "backlog", "h100-03": "hot", "a800-07": "stale", "a800-09": "no-agent"}
 	for seed := range uint64(3) {
 		s := start(t, demo.Config{Seed: seed})
+		s.inject(t, demo.Overheating, "h100-03")
+		s.inject(t, demo.LongContexts, "h100-02")
+		s.inject(t, demo.Crash, "a800-07")
 		for range 20 {
 			if diff := cmp.Diff(want, troubles(t, s.Proxies[0])); diff != "" {
 				t.Fatalf("seed %d at %v (-want +got):\n%s", seed, s.now(), diff)
@@ -175,10 +180,10 @@ func TestOnlyTheStagedTroubleShows(t *testing.T) {
 	}
 }
 
-func TestLargeFleetIsLabelledDistinctAndMostlyHealthy(t *testing.T) {
+func TestLargeFleetIsLabelledDistinctAndHealthy(t *testing.T) {
 	proxy := start(t, demo.Config{Instances: 300}).Proxies[0]
-	if found := troubles(t, proxy); len(found) != 6 {
-		t.Errorf("want 6 of 300 troubled, got %v", found)
+	if found := troubles(t, proxy); !cmp.Equal(found, map[string]string{"a800-09": "no-agent"}) {
+		t.Errorf("a fleet without faults has %v", found)
 	}
 	uses := map[string]int{}
 	for _, in := range everyInstance(t, proxy) {
@@ -212,6 +217,7 @@ func TestUniformFleetHasEightGPUsEverywhere(t *testing.T) {
 
 func TestReadingsMoveSmoothlyUnlessStale(t *testing.T) {
 	s := start(t, demo.Config{})
+	s.inject(t, demo.Crash, "a800-07")
 	before := everyInstance(t, s.Proxies[0])
 	s.advance(3 * time.Second)
 	for i, in := range everyInstance(t, s.Proxies[0]) {

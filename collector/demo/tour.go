@@ -11,32 +11,34 @@ const (
 	tourOnset  = 6 * time.Second
 )
 
-// Tour returns faults that take turns for ever, one of each main kind. Give them to Inject.
-func (f *Fleet) Tour() []Fault {
-	w := f.world
-	scraped := func(i int) []*instance { return w.scraped[i%len(w.scraped):][:1] }
-	var faults []Fault
+func (w *world) stageTour() {
+	// nth wraps around in a small fleet.
+	nth := func(among []*instance, n int) []*instance {
+		if len(among) == 0 {
+			return nil
+		}
+		return among[n%len(among):][:1]
+	}
 	stops := []struct {
 		mishap Mishap
 		on     []*instance
 	}{
-		{Overheating, scraped(2)},
+		{Overheating, nth(w.scraped, 2)},
 		{LongOutputs, w.decoders},
-		{SkewedRouting, scraped(1)},
-		{SlowPort, w.prefillers[:min(1, len(w.prefillers))]},
-		{LongContexts, scraped(0)},
-		{Crash, scraped(3)},
+		{SkewedRouting, nth(w.scraped, 1)},
+		{SlowPort, nth(w.prefillers, 0)},
+		{LongContexts, nth(w.scraped, 0)},
+		{Crash, nth(w.scraped, 3)},
 		{ScarcePrefill, w.prefillers},
-		{ColdCache, scraped(1)},
-		{LostGPU, scraped(2)},
+		{ColdCache, nth(w.scraped, 1)},
+		{LostGPU, nth(w.scraped, 2)},
 	}
 	for i, stop := range stops {
 		for _, in := range stop.on {
-			faults = append(faults, Fault{
+			in.add(Fault{
 				Mishap: stop.mishap, On: in.id, GPU: 5, Strength: 0.8, Start: w.started.Add(tourStart + time.Duration(i)*tourTurn),
 				Onset: tourOnset, Length: tourLength, Every: time.Duration(len(stops)) * tourTurn,
 			})
 		}
 	}
-	return faults
 }
