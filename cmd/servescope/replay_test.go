@@ -85,7 +85,7 @@ func record(t testing.TB, s *fleet.Snapshot) *archive.Archive {
 // A field that is added to the Snapshot and shown, but not recorded, fails here.
 func TestARecordedSnapshotRendersLikeTheLiveOne(t *testing.T) {
 	t.Parallel()
-	live, config := simulatedSnapshot(t, demo.Config{Instances: 12}, func(s *fleet.Snapshot) bool {
+	live, config := simulatedSnapshot(t, demo.Config{Instances: 12, Tour: true}, func(s *fleet.Snapshot) bool {
 		engines := s.EngineGroup(fleet.WholeFleet)
 		return len(s.Findings) > 0 && engines != nil && engines.Minute.Quantile(fleet.TTFT, 0.9).IsKnown()
 	})
@@ -95,6 +95,10 @@ func TestARecordedSnapshotRendersLikeTheLiveOne(t *testing.T) {
 	}
 	moment.At = live.At // to the nanosecond
 
+	var cleanup closers
+	defer cleanup.close()
+	lib := must(openLibrary(t.Context(), t.TempDir(), &cleanup))(t)
+
 	paths := []string{"summary", "findings", "all-findings", "topology", "trends", "instances", "instances?view=table", "engines"}
 	for _, in := range live.Instances {
 		paths = append(paths, "instance?id="+url.QueryEscape(in.ID))
@@ -103,6 +107,7 @@ func TestARecordedSnapshotRendersLikeTheLiveOne(t *testing.T) {
 		reply := httptest.NewRecorder()
 		handlers.New(handlers.Config{
 			Snapshot: func() *fleet.Snapshot { return s }, History: config.History, Archive: config.Archive, Retention: time.Hour, Log: config.Log,
+			Tracing: handlers.Tracing{Traces: lib.traces},
 		}).ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost/fragments/"+path, nil))
 		if reply.Code != http.StatusOK {
 			t.Fatalf("%s: %d %s", path, reply.Code, reply.Body)

@@ -165,11 +165,10 @@ func troubles(t *testing.T, proxy string) map[string]string {
 }
 
 func TestOnlyInjectedTroubleShows(t *testing.T) {
-	want := map[string]string{"h100-02": "backlog", "h100-03": "hot", "a800-07": "stale", "a800-09": "no-agent"}
+	want := map[string]string{"h100-03": "hot", "a800-07": "stale", "a800-09": "no-agent"}
 	for seed := range uint64(3) {
 		s := start(t, demo.Config{Seed: seed})
-		s.inject(t, demo.Overheating, "h100-03")
-		s.inject(t, demo.LongContexts, "h100-02")
+		s.inject(t, demo.PoorCooling, "h100-03")
 		s.inject(t, demo.Crash, "a800-07")
 		for range 20 {
 			if diff := cmp.Diff(want, troubles(t, s.Proxies[0])); diff != "" {

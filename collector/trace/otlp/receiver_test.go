@@ -123,7 +123,7 @@ func TestDemoRequestsReachTheirInstancesAndExpire(t *testing.T) {
 	now := start
 	fleet := must(demo.Start(demo.Config{Now: func() time.Time { return now }}))
 	defer fleet.Close()
-	for range 10 {
+	for range 15 {
 		now = now.Add(time.Second)
 		equal(t, "send", fleet.SendTraces(ctx, url, "secret"), nil)
 	}
