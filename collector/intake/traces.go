@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"servescope/collector/archive"
+	"servescope/collector/finding"
 	"servescope/collector/importer"
-	"servescope/collector/trace"
 )
 
 // Traces is the Kind of request traces, one per file.
@@ -25,12 +25,13 @@ func Traces(store *archive.Traces) Kind {
 			} else if err != nil {
 				return nil, err
 			}
-			summary := fmt.Sprintf("%s: %s; rows: %d, spans: %d (%d open, %d failed), wall time: %.1f s",
-				result.File, result.Format, result.Rows, result.Spans, result.OpenSpans, result.ErrorSpans, trace.Ms(result.Wall())/1000)
+			summary := fmt.Sprintf("%s: %s; rows: %d, spans: %d (%d open, %d failed), wall time: %.1f s; %s",
+				result.File, result.Format, result.Rows, result.Spans, result.OpenSpans, result.ErrorSpans, result.Wall().Seconds(),
+				finding.OfTrace(&result.Summary).Bottleneck.Title())
 			if result.Known {
 				summary += "; imported before"
 			}
-			return []Receipt{{"/traces/" + result.ID, summary, func(url string) any { return result.Report(url) }}}, nil
+			return []Receipt{{"/traces/" + result.ID, summary, func(url string) any { return finding.ReportTrace(&result.Summary, url) }}}, nil
 		},
 	}
 }

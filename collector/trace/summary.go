@@ -37,6 +37,8 @@ type Summary struct {
 	Calls Spread `json:"calls"`
 	// Overruns counts the calls in which a side is longer than the call.
 	Overruns int `json:"overruns"`
+	// Evicted counts the Rows with a request that the engine put back in its queue to free memory.
+	Evicted int `json:"evicted"`
 	// Sides are those that have Phases.
 	Sides []SideSpread `json:"sides"`
 	// Phases are ordered by side, each whole before its parts.

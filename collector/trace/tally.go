@@ -70,6 +70,15 @@ func (t *Tally) Add(row *Row) {
 	for _, s := range row.Spans {
 		t.addSpan(s)
 	}
+	if slices.ContainsFunc(row.Spans, showsEviction) {
+		c.Evicted++
+	}
+}
+
+// showsEviction knows SGLang's two signs: an event, or a queue that was left before it was entered.
+func showsEviction(s Span) bool {
+	queued, _ := s.Attrs.Number("queue_time").Get()
+	return s.Kind == Instant && s.Name == "retract" || len(s.Phases) > 0 && queued < 0
 }
 
 func (t *Tally) addMember(member Mention, done Stamp) {
