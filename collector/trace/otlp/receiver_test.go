@@ -42,14 +42,19 @@ func serve(t *testing.T) (*archive.Traces, *Receiver, string) {
 	return store, receiver, server.URL + "/v1/traces"
 }
 
-func TestTheSDKDeliversOverBothProtocols(t *testing.T) {
-	store, receiver, url := serve(t)
+func serveGRPC(t *testing.T, receiver *Receiver) (url string) {
 	listener, server := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")), receiver.GRPCServer()
 	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
+	t.Cleanup(server.Stop)
+	return "http://" + listener.Addr().String()
+}
+
+func TestTheSDKDeliversOverBothProtocols(t *testing.T) {
+	store, receiver, url := serve(t)
+	grpcURL := serveGRPC(t, receiver)
 	ctx, token := t.Context(), map[string]string{"authorization": "Bearer secret"}
 	overGRPC := func(headers map[string]string) sdk.SpanExporter {
-		return must(otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL("http://"+listener.Addr().String()), otlptracegrpc.WithHeaders(headers), otlptracegrpc.WithCompressor("gzip")))
+		return must(otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(grpcURL), otlptracegrpc.WithHeaders(headers), otlptracegrpc.WithCompressor("gzip")))
 	}
 	for role, exporter := range map[string]sdk.SpanExporter{
 		"prefill":  overGRPC(token),
@@ -67,6 +72,38 @@ func TestTheSDKDeliversOverBothProtocols(t *testing.T) {
 	live, sender := must(store.Live(ctx, 0)), receiver.Senders()[0]
 	equal(t, "one PD request", []any{live.Rows, live.Spans, live.Calls.Count, len(live.Phases), live.HasPD()}, "[1 4 1 2 true]")
 	equal(t, "sender", []any{sender.Address, sender.Spans, sender.Rejections}, "[127.0.0.1 4 2]")
+}
+
+// The exporters retry only what OTLP calls retryable, so that a span arrives proves the answer was.
+func TestTheSDKRetriesThroughAnOverload(t *testing.T) {
+	const pause, patience = 10 * time.Millisecond, time.Minute
+	token := map[string]string{"authorization": "Bearer secret"}
+	for _, protocol := range []string{"gRPC", "HTTP"} {
+		t.Run(protocol, func(t *testing.T) {
+			store, receiver, url := serve(t)
+			ctx := t.Context()
+			exporter := must(otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(url), otlptracehttp.WithHeaders(token), otlptracehttp.WithTimeout(patience),
+				otlptracehttp.WithRetry(otlptracehttp.RetryConfig{Enabled: true, InitialInterval: pause, MaxInterval: pause, MaxElapsedTime: patience})))
+			if protocol == "gRPC" {
+				exporter = must(otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(serveGRPC(t, receiver)), otlptracegrpc.WithHeaders(token), otlptracegrpc.WithTimeout(patience),
+					otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{Enabled: true, InitialInterval: pause, MaxInterval: pause, MaxElapsedTime: patience})))
+			}
+			for range maxExports {
+				receiver.admit()
+			}
+			go func() {
+				for len(receiver.Senders()) == 0 && ctx.Err() == nil {
+					time.Sleep(pause)
+				}
+				receiver.leave()
+			}()
+			provider := sdk.NewTracerProvider(sdk.WithSyncer(exporter))
+			_, span := provider.Tracer("").Start(ctx, "llm_request")
+			span.End()
+			equal(t, "shutdown", provider.Shutdown(ctx), nil)
+			equal(t, "stored after a refusal", []any{must(store.Live(ctx, 0)).Spans, receiver.Senders()[0].LastRejection}, []any{1, errBusy})
+		})
+	}
 }
 
 func TestSpansInAnyOrderAndRepeatedGiveOneRequest(t *testing.T) {
