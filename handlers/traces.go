@@ -13,6 +13,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"servescope/collector/archive"
+	"servescope/collector/finding"
 	"servescope/collector/trace"
 	"servescope/collector/trace/otlp"
 	"servescope/collector/trace/perfetto"
@@ -40,6 +41,7 @@ func (s *server) routeTraces(e *echo.Echo, get func(string, echo.HandlerFunc)) {
 	get("/traces/:id", s.perSnapshot(html(s.tracePage)))
 	get("/traces/:id/perfetto.json", s.direct(s.exportTrace))
 	get("/api/v1/traces", s.perSnapshot(asJSON(s.tracesJSON)))
+	get("/api/v1/traces/:id", s.perSnapshot(asJSON(s.traceJSON)))
 	e.POST(exportPath, echo.WrapHandler(s.Receiver))
 	e.POST("/traces/:id/delete", s.direct(s.deleteTrace))
 	e.DELETE("/api/v1/traces/:id", s.direct(s.deleteTrace))
@@ -66,26 +68,19 @@ func (s *server) tracesPanel(ctx context.Context, r *request) (templ.Component, 
 		return nil, err
 	}
 	all, err := s.Traces.List(ctx)
-	return views.Imports(r.View, views.Paged[trace.Summary]{All: all, Page: page, Size: importsListed}.Clamped()), err
+	list := views.Paged[views.JudgedTrace]{Page: page, Size: importsListed}
+	for i := range all {
+		list.All = append(list.All, judged(&all[i]))
+	}
+	return views.Imports(r.View, list.Clamped()), err
 }
 
-type tracesReply struct {
-	Total  int            `json:"total"`
-	Traces []trace.Report `json:"traces"`
-}
-
-func (s *server) tracesJSON(ctx context.Context, r *request) (tracesReply, error) {
-	page, badPage := r.number("page", 1, 1, math.MaxInt32)
-	limit, badLimit := r.number("limit", trace.MaxWindow, 1, trace.MaxWindow)
-	if err := cmp.Or(badPage, badLimit); err != nil {
-		return tracesReply{}, err
+// judged leaves the live requests without a Verdict: they may be of any number of deployments.
+func judged(s *trace.Summary) views.JudgedTrace {
+	if s.ID == trace.LiveID {
+		return views.JudgedTrace{Summary: s}
 	}
-	all, err := s.Traces.List(ctx)
-	reply := tracesReply{len(all), []trace.Report{}}
-	for _, summary := range (views.Paged[trace.Summary]{All: all, Page: page, Size: limit}).Shown() {
-		reply.Traces = append(reply.Traces, summary.Report(r.origin+r.Base+"/traces/"+summary.ID))
-	}
-	return reply, err
+	return views.JudgedTrace{Summary: s, Verdict: new(finding.OfTrace(s))}
 }
 
 // trainingPanel shows the training run of the dump that the URL names, or else of the latest.
@@ -155,14 +150,14 @@ func (s *server) tracePage(ctx context.Context, r *request) (templ.Component, er
 	return s.page(ctx, r, layout, "trace", "timeline", "phases", "training")
 }
 
-// ofSummary makes a panel of a component that shows a trace's Summary.
-func (s *server) ofSummary(component func(views.View, *trace.Summary) templ.Component) panel {
+// ofSummary makes a panel of a component that shows a whole trace.
+func (s *server) ofSummary(component func(views.View, views.JudgedTrace) templ.Component) panel {
 	return func(ctx context.Context, r *request) (templ.Component, error) {
 		found, err := s.findTrace(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		return component(r.View, &found.Summary), nil
+		return component(r.View, judged(&found.Summary)), nil
 	}
 }
 

@@ -49,7 +49,8 @@ func (t *Timeline) palette() palette {
 	for _, name := range t.Summary.Names[:min(len(t.Summary.Names), legendNames)] {
 		tinted = append(tinted, name.Name)
 	}
-	return palette{commonest(bars, legendNames), spreadOver(nameTints, tinted), spreadOver(len(signShapes), commonest(signs, legendSigns))}
+	names := commonest(bars, legendNames)
+	return palette{names, spreadOver(nameTints, tinted, names), spreadOver(len(signShapes), commonest(signs, legendSigns))}
 }
 
 func commonest(counts map[string]int, n int) []string {
@@ -60,15 +61,21 @@ func commonest(counts map[string]int, n int) []string {
 func slotOf(name string, slots int) int { return int(crc32.ChecksumIEEE([]byte(name)) % uint32(slots)) }
 
 // spreadOver hashes, so that a name looks the same in most traces, and steps aside where two would meet.
-func spreadOver(slots int, names []string) map[string]int {
+// A later list does not change what an earlier one gets.
+func spreadOver(slots int, lists ...[]string) map[string]int {
 	given, users := map[string]int{}, make([]int, slots)
-	for _, name := range slices.Sorted(slices.Values(names)) {
-		slot := slotOf(name, slots)
-		for users[slot] > slices.Min(users) {
-			slot = (slot + 1) % slots
+	for _, names := range lists {
+		for _, name := range slices.Sorted(slices.Values(names)) {
+			if _, ok := given[name]; ok {
+				continue
+			}
+			slot := slotOf(name, slots)
+			for users[slot] > slices.Min(users) {
+				slot = (slot + 1) % slots
+			}
+			given[name] = slot
+			users[slot]++
 		}
-		given[name] = slot
-		users[slot]++
 	}
 	return given
 }

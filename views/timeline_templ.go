@@ -70,7 +70,7 @@ func timelineSection(v View, path, name string, content templ.Component, pairs .
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "\" placeholder=\"Search id, source, status, span, error\" aria-label=\"Search the timeline\" autocomplete=\"off\" spellcheck=\"false\"> <select name=\"sort\" aria-label=\"Sort by\">")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "\" placeholder=\"Search id, status, span, error, key=value\" aria-label=\"Search the timeline\" autocomplete=\"off\" spellcheck=\"false\"> <select name=\"sort\" aria-label=\"Sort by\">")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -1526,7 +1526,7 @@ func census(v View, t *Timeline) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if t.Cursor == 0 {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 117, "<span class=\"missing\">Click an instant to count what was running then.</span>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 117, "<span class=\"missing\">Click a point in time to count what was running then.</span>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

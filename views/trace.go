@@ -11,6 +11,12 @@ import (
 	"servescope/collector/trace"
 )
 
+// JudgedTrace is a trace's Summary, with its Verdict if it is an import.
+type JudgedTrace struct {
+	*trace.Summary
+	Verdict *fleet.Verdict
+}
+
 // TraceTimeline begins the Timeline of a trace.
 func TraceTimeline(s *trace.Summary) *Timeline {
 	path := tracePath(s.ID)

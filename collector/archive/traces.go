@@ -107,6 +107,9 @@ func (t *Traces) Delete(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	t.mu.Lock()
+	delete(t.indexes, file)
+	t.mu.Unlock()
 	return remove(filepath.Join(t.dir, file))
 }
 

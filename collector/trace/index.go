@@ -27,9 +27,9 @@ const (
 
 // Query filters, sorts and windows Rows. The zero value is the first MaxWindow of all, by start.
 type Query struct {
-	// Text is looked for, in any case, in a Row's name, source, status, label, trace id,
-	// Instances, Span names and errors. "#7" is sample 7 alone, and a text in quotes
-	// must be all of one of them.
+	// Text is looked for, in any case, in a Row's name, group, source, status, label, trace id,
+	// Instances, Span names and errors. "#7" is sample 7 alone, and a text in quotes must be all
+	// of one of them. An attribute that is text is found by key=value, or by its whole value.
 	Text string
 	// Attempt keeps the Rows that have a Span of that attempt.
 	Attempt *int
@@ -52,6 +52,8 @@ type Entry struct {
 	Failed           bool
 	Attempts         []int
 	Bars             []Bar
+	// Attrs has a line key=value for each attribute that can be searched for.
+	Attrs string
 }
 
 // Bar is a Span reduced to what a time cursor counts.
@@ -67,6 +69,9 @@ func (r *Row) Entry() Entry {
 		e.Reward = reward
 	}
 	words := []string{r.Name, r.Source, r.Status, r.Label, r.TraceID}
+	if r.Group != "" {
+		words = append(words, GroupName(r.Group))
+	}
 	for _, v := range r.Visits {
 		words = append(words, v.Instance)
 	}
@@ -81,10 +86,36 @@ func (r *Row) Entry() Entry {
 			e.Bars = append(e.Bars, Bar{s.Family(), s.Start, s.End})
 		}
 	}
-	slices.Sort(words)
 	slices.Sort(e.Attempts)
-	e.Words, e.Attempts = strings.ToLower(strings.Join(slices.Compact(words), "\n")), slices.Compact(e.Attempts)
+	e.Words, e.Attrs, e.Attempts = searchable(words), searchable(r.textAttrs())+"\n", slices.Compact(e.Attempts)
 	return e
+}
+
+// GroupName is what a group is called on a page and in a search.
+func GroupName(group string) string { return "group " + group }
+
+// textAttrs leaves out numbers and long values, which would make an Index as large as its trace.
+func (r *Row) textAttrs() (lines []string) {
+	const longest, most = 128, 256
+	for _, s := range r.Spans {
+		for _, a := range s.Attrs {
+			if len(lines) == most {
+				return lines
+			}
+			if len(a.Value) > longest || Number(a.Value).IsKnown() {
+				continue
+			}
+			if line := a.Key + "=" + a.Value; !slices.Contains(lines, line) {
+				lines = append(lines, line)
+			}
+		}
+	}
+	return lines
+}
+
+func searchable(lines []string) string {
+	slices.Sort(lines)
+	return strings.ToLower(strings.Join(slices.Compact(lines), "\n"))
 }
 
 // Index answers Queries about a trace that does not change. It is safe for concurrent use.
@@ -252,7 +283,13 @@ func (c choice) matches(e *Entry) bool {
 	if whole, err := strconv.Unquote(c.text); err == nil && strings.Contains("\n"+e.Words+"\n", "\n"+whole+"\n") {
 		return true
 	}
-	return strings.Contains(e.Words, c.text)
+	if strings.Contains(e.Words, c.text) {
+		return true
+	}
+	if strings.Contains(c.text, "=") && strings.Contains(e.Attrs, c.text) {
+		return true
+	}
+	return strings.Contains(e.Attrs, "="+c.text+"\n")
 }
 
 func (c choice) compare(a, b *Entry) int {
