@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -53,24 +54,15 @@ func (e *everySource) breakAll(fault http.Handler) {
 // waitForFailures returns once every source is reported as down, for this cause.
 func (e *everySource) waitForFailures(cause string) {
 	e.t.Helper()
-	eventually(e.t, func() (complaint string) {
-		var reply struct {
-			Findings []struct{ Rule, Summary, Evidence string }
-		}
-		e.decode("/api/v1/findings", &reply)
-		for _, server := range e.servers {
-			var about string
-			for _, finding := range reply.Findings {
-				if text := fmt.Sprint(finding); lacking(text, "source_down", server.Address) == "" {
-					about += text
-				}
+	for _, server := range e.servers {
+		failure := regexp.MustCompile(server.Address + `/[^"]*` + cause)
+		eventually(e.t, func() string {
+			if diagnostics := e.body("/api/v1/diagnostics"); !failure.MatchString(diagnostics) {
+				return fmt.Sprintf("no %s in %s", failure, diagnostics)
 			}
-			if lacking(about, cause) != "" {
-				return fmt.Sprintf("%s is not down with %q in %v", server.Address, cause, reply.Findings)
-			}
-		}
-		return ""
-	})
+			return ""
+		})
+	}
 }
 
 func TestSourcesThatHangDripOrBreakOffAreNamedAndHoldUpNoOther(t *testing.T) {

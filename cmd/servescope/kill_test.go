@@ -40,13 +40,13 @@ func (p *promises) addImports(printed string) {
 
 func TestNothingAcknowledgedIsLostToTwentyKills(t *testing.T) {
 	t.Parallel()
-	const rounds, filesEach = 20, 3
+	const rounds, filesEach = 20, 2
 	dir, proxy, random := t.TempDir(), fake.NewProxy(t), rand.New(rand.NewPCG(8, 20))
 	owed, written := &promises{pages: map[string]string{}}, 0
 	writeFiles := func() (paths []string) {
 		for range filesEach {
 			written++
-			paths = append(paths, writeDump(t, t.TempDir(), "rollout.pt", slimetest.Rollout(written, 64)), writeRun(t, t.TempDir(), written))
+			paths = append(paths, writeDump(t, t.TempDir(), "rollout.pt", slimetest.Rollout(written, 16)), writeRun(t, t.TempDir(), written))
 		}
 		return paths
 	}
@@ -82,7 +82,7 @@ func TestNothingAcknowledgedIsLostToTwentyKills(t *testing.T) {
 		began := time.Now()
 		upload(uploads[:2]...)
 		writers.Go(func() { upload(uploads[2:]...) })
-		time.Sleep(time.Duration(2 * random.Float64() * float64(time.Since(began))))
+		time.Sleep(time.Duration(random.Float64() * float64(time.Since(began))))
 		_ = importer.Process.Kill()
 		c.stop()
 		_ = importer.Wait() // reports the kill

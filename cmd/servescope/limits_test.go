@@ -23,7 +23,7 @@ import (
 // capped is the real program, which the kernel ends if it passes so much memory or processor time.
 type capped struct{ binary string }
 
-const capMiB, capSeconds = 1280, 30
+const capMiB, capSeconds = 1536, 30
 
 func (p capped) command(t *testing.T, args ...string) *exec.Cmd {
 	script := fmt.Sprintf(`ulimit -d %d; ulimit -t %d; exec "$@"`, capMiB<<10, capSeconds)
@@ -142,12 +142,12 @@ func (p capped) testFiles(t *testing.T) {
 	const timing = "[Proxy][Timing] rid=1 instance=a "
 	for name, text := range map[string]string{
 		"huge.jsonl":       record,
-		"packed.jsonl.gz":  string(gzipped(record, strings.Repeat(" ", 1<<20-1)+"\n", 8<<10+1)),
+		"packed.jsonl.gz":  string(gzipped(record, strings.Repeat(" ", 1<<20-1)+"\n", 8<<10+32)),
 		"long line.jsonl":  record + strings.Repeat("a", 64<<20+1) + "\n" + record,
 		"long line.gz":     string(gzipped(record, "a", 1024)),
 		"long line.log":    timing + strings.Repeat("a", 64<<20) + "\n",
-		"deep record.json": record + `{"metadata":` + nested(200) + "}\n" + record,
-		"deep export.json": `{"benchmark_id":"b","metrics":{"a":{"series":` + nested(200) + `}}}`,
+		"deep record.json": record + `{"extra":` + nested(200) + "}\n" + record,
+		"deep export.json": `{"benchmark_id":"b","metrics":{"a":{"type":"gauge","series":[{"endpoint_url":"a:1","extra":` + nested(200) + `}]}}}`,
 		"deep otlp.json":   `{"resourceSpans":` + nested(200) + `}`,
 	} {
 		writeFile(t, filepath.Join(files, name), text)

@@ -3,6 +3,7 @@
 package importer
 
 import (
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -107,7 +108,7 @@ func (im Importer) unpack(ctx context.Context, origin trace.Origin, file *io.Sec
 	if file.Size() > input.MaxBytes {
 		return Result{}, input.ErrLarge
 	}
-	fromStart := func() io.Reader {
+	fromStart := func() *io.SectionReader {
 		return io.NewSectionReader(input.NewMeter(ctx, 0, nil).Watch(file), 0, file.Size())
 	}
 	unpacked, notGzip := gzip.NewReader(fromStart())
@@ -122,7 +123,7 @@ func (im Importer) unpack(ctx context.Context, origin trace.Origin, file *io.Sec
 	if err != nil {
 		return Result{}, err
 	}
-	if err := unpacked.Reset(fromStart()); err != nil {
+	if err := cmp.Or(input.CheckGzip(fromStart()), unpacked.Reset(fromStart())); err != nil {
 		return Result{}, err
 	}
 	return im.spool(unpacked, func(file *io.SectionReader) (Result, error) { return im.store(ctx, origin, f, file) })

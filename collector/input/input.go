@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 const (
@@ -16,6 +18,23 @@ const (
 
 // ErrLarge means that a file is over MaxBytes.
 var ErrLarge = fmt.Errorf("it is larger than the limit of %d GiB, unpacked", MaxBytes>>30)
+
+// CheckGzip returns ErrLarge if a gzip file unpacks to more than MaxBytes. Counting is much quicker
+// than importing up to the limit, and stops as soon as the file is packed too loosely to get there.
+func CheckGzip(file *io.SectionReader) error {
+	const step = 16 << 20
+	unpacked, err := gzip.NewReader(file)
+	for size := int64(step); err == nil; size += step {
+		_, err = io.CopyN(io.Discard, unpacked, step)
+		packed, _ := file.Seek(0, io.SeekCurrent) // cannot fail
+		if err == nil && size > MaxBytes {
+			return ErrLarge
+		} else if float64(size)/float64(packed)*float64(file.Size()) < MaxBytes/2 {
+			break
+		}
+	}
+	return nil // damage is for the import to name
+}
 
 // Meter reports how much has been read, and stops the reading when its context ends.
 type Meter struct {

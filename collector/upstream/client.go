@@ -94,18 +94,30 @@ func (c *Client) exchange(ctx context.Context, method string, req Request, docum
 		return nil, StatusError{reply.StatusCode}
 	}
 
-	limit := req.LimitMiB << 20
-	size := reply.ContentLength
-	if size <= limit {
-		body.Grow(int(max(size, 0)) + bytes.MinRead)
-		if size, err = body.ReadFrom(io.LimitReader(reply.Body, limit+1)); err != nil {
-			return nil, err
-		}
-	}
-	if size > limit {
-		return nil, fmt.Errorf("the reply is over the limit of %d MiB", req.LimitMiB)
+	if err := readBody(reply, req.LimitMiB, body); err != nil {
+		return nil, err
 	}
 	return reply.Header, nil
+}
+
+func readBody(reply *http.Response, limitMiB int64, body *bytes.Buffer) error {
+	// A Buffer grows by doubling, and would take four times the limit to find that a reply is endless.
+	const mostByDoubling = 4 << 20
+	limit := limitMiB << 20
+	rest := &io.LimitedReader{R: reply.Body, N: limit + 1}
+	if reply.ContentLength <= limit {
+		body.Grow(int(max(reply.ContentLength, 0)) + bytes.MinRead)
+		if _, err := body.ReadFrom(io.LimitReader(rest, max(reply.ContentLength, mostByDoubling))); err != nil {
+			return err
+		}
+		if more, err := io.ReadAll(rest); err != nil {
+			return err
+		} else if rest.N > 0 {
+			body.Write(more)
+			return nil
+		}
+	}
+	return fmt.Errorf("the reply is over the limit of %d MiB", limitMiB)
 }
 
 // explain words a transport error for an operator, and drops the URL that net/http puts in it.

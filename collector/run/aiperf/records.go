@@ -72,9 +72,7 @@ func (n number) whole() int {
 }
 
 func (f *Files) readRecords(content io.Reader) (warning string, err error) {
-	lines := bufio.NewScanner(content)
-	lines.Buffer(make([]byte, 64<<10), pyjson.MaxValueBytes)
-	lines.Split(scanLongLines())
+	lines := pyjson.Lines(content)
 	var line, cutAt, count int
 	for lines.Scan() {
 		line++
@@ -113,19 +111,6 @@ func (f *Files) readRecords(content io.Reader) (warning string, err error) {
 		warning = fmt.Sprintf("line %d is cut off, as when a benchmark is killed. The %d requests before it were imported.", cutAt, count)
 	}
 	return warning, nil
-}
-
-// scanLongLines is bufio.ScanLines without searching all of a long line again after every read.
-func scanLongLines() bufio.SplitFunc {
-	var searched int
-	return func(data []byte, atEOF bool) (int, []byte, error) {
-		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
-			searched = len(data)
-			return 0, nil, nil
-		}
-		searched = 0
-		return bufio.ScanLines(data, atEOF)
-	}
 }
 
 func (f *Files) readRecord(line []byte) error {

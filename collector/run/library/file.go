@@ -103,6 +103,15 @@ func (f File) unpack(meter *input.Meter, use func(io.Reader) error) error {
 	return use(unpacked)
 }
 
+func (f File) checkUnpackedSize() error {
+	file, err := f.Open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return input.CheckGzip(io.NewSectionReader(file, 0, f.Size))
+}
+
 func text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
 func (f File) recognise(ctx context.Context) (member aiperf.Member, err error) {
@@ -126,6 +135,9 @@ func pack(w io.Writer) *gzip.Writer {
 // read parses the file and, in the same pass, completes the Original and writes the content to
 // keep, unless that is nil.
 func (f File) read(meter *input.Meter, into *aiperf.Files, original run.Original, keep io.Writer) (run.Original, error) {
+	if err := f.checkUnpackedSize(); err != nil {
+		return original, err
+	}
 	err := f.unpack(meter, func(content io.Reader) error {
 		hash, limited := sha256.New(), &io.LimitedReader{R: content, N: input.MaxBytes + 1}
 		copies := io.Writer(hash)

@@ -65,8 +65,7 @@ func ReadJSON(text io.Reader, add func(*trace.Row) error) error {
 // record that the benchmark client printed between its tables.
 func ReadLines(text io.Reader, add func(*trace.Row) error) error {
 	r := records{add: add}
-	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, pyjson.MaxValueBytes)
+	lines := pyjson.Lines(text)
 	var printed strings.Builder // an indented object, from a line "{" to a line "}"
 	for n := 1; lines.Scan(); n++ {
 		line := strings.TrimRight(lines.Text(), " \t\r")
