@@ -56,10 +56,6 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 							began := time.Now()
 							check(b, store.Append(b.Context(), at, samples))
 							appending += time.Since(began)
-							// The TSDB does this once a minute, by a clock that the benchmark outruns.
-							if at.Second() == 0 {
-								db.ForceHeadMMap()
-							}
 						}
 						live, peak := memory(b)
 						heap, resident = max(heap, live), max(resident, peak)
