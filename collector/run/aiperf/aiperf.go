@@ -33,7 +33,7 @@ var ErrNotRun = errors.New("it is not AIPerf's server_metrics_export.json or .cs
 var (
 	seriesList  = regexp.MustCompile(`"series"\s*:\s*\[`)
 	sliceList   = regexp.MustCompile(`"timeslices"\s*:\s*\[`)
-	csvHeader   = regexp.MustCompile(`(?im)^(.*[,;\t])?[" ]*(endpoint[" ]*[,;\t](.*[,;\t])?[" ]*metric|metric[" ]*[,;\t](.*[,;\t])?[" ]*endpoint)[" ]*([,;\t]|\r?$)`)
+	csvHeader   = regexp.MustCompile(`(?im)^(.*[,;\t])?[" ]*(endpoint[" ]*[,;\t](.*[,;\t])?[" ]*metric|metric[" ]*[,;\t](.*[,;\t])?[" ]*endpoint)[" ]*([,;\t]|$)`)
 	benchmarkID = regexp.MustCompile(`benchmark_id(?:"\s*:\s*"|: )([\w-]+)`)
 )
 
@@ -47,7 +47,7 @@ func Recognise(head []byte) (format Format, id string, err error) {
 		return "", "", errors.New("it is empty")
 	case head[0] != '{':
 		// GPU telemetry has the same first columns, but no types.
-		if header := csvHeader.Find(head[:min(len(head), 16<<10)]); !bytes.Contains(bytes.ToLower(header), []byte("type")) {
+		if header := csvHeader.Find(withNewlines(head[:min(len(head), 16<<10)])); !bytes.Contains(bytes.ToLower(header), []byte("type")) {
 			return "", "", ErrNotRun
 		}
 		format = ServerCSV

@@ -78,10 +78,7 @@ func (f *Files) readServerCSV(content io.Reader) (warning string, err error) {
 	if match := benchmarkID.FindSubmatch(all); match != nil && string(match[1]) != "None" {
 		f.benchmark.ID = cmp.Or(f.benchmark.ID, string(match[1]))
 	}
-	if !bytes.Contains(all, []byte("\n")) || bytes.Contains(all, []byte("\r#")) {
-		all = bytes.ReplaceAll(all, []byte("\r"), []byte("\n"))
-	}
-	rows, warning, err := readRows(all)
+	rows, warning, err := readRows(withNewlines(all))
 	if err != nil {
 		return "", err
 	}
@@ -107,6 +104,11 @@ func (f *Files) readServerCSV(content io.Reader) (warning string, err error) {
 		*into = append(*into, s)
 	}
 	return warning, nil
+}
+
+// withNewlines ends lines as encoding/csv expects, where a spreadsheet on a Mac ends them in CR.
+func withNewlines(table []byte) []byte {
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(table)))
 }
 
 // readRows returns the rows of all the tables.

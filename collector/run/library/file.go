@@ -3,6 +3,7 @@ package library
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -132,8 +133,9 @@ func (f File) read(meter *input.Meter, into *aiperf.Files, original run.Original
 		if keep != nil {
 			copies = io.MultiWriter(hash, keep)
 		}
-		tee := bufio.NewReaderSize(io.TeeReader(limited, copies), bufferBytes)
-		err := into.Read(aiperf.Format(original.Format), original.Name, text(tee))
+		err := teeAside(limited, copies, func(tee io.Reader) error {
+			return into.Read(aiperf.Format(original.Format), original.Name, text(tee))
+		})
 		if limited.N == 0 {
 			return input.ErrLarge
 		}
@@ -141,4 +143,18 @@ func (f File) read(meter *input.Meter, into *aiperf.Files, original run.Original
 		return err
 	})
 	return original, err
+}
+
+// teeAside is io.TeeReader with the writing done on another core.
+func teeAside(from io.Reader, to io.Writer, use func(io.Reader) error) error {
+	r, w := io.Pipe()
+	written := make(chan error)
+	go func() {
+		_, err := io.CopyBuffer(to, r, make([]byte, bufferBytes))
+		r.CloseWithError(err)
+		written <- err
+	}()
+	err := use(bufio.NewReaderSize(io.TeeReader(from, w), bufferBytes))
+	w.Close()
+	return cmp.Or(<-written, err)
 }

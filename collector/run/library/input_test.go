@@ -48,6 +48,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		serverCSV: {
 			"tabs":       strings.NewReplacer(",", "\t").Replace,
 			"semicolons": semicolons,
+			"CR":         strings.NewReplacer("\n", "\r").Replace,
 			"padded":     func(s string) string { return eachLine(s, func(line string) string { return line + ",,," }) },
 			"decimal commas": func(s string) string {
 				return regexp.MustCompile(`\.(\d{4})`).ReplaceAllString(semicolons(s), ",$1")
