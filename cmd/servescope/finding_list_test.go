@@ -129,9 +129,8 @@ func TestAPastFindingLeadsToWhatShowsIt(t *testing.T) {
 		}
 	}
 	links := entry.all("a")
-	if i := slices.IndexFunc(links, func(a element) bool { return a.text() == "Chart" }); i >= 0 {
-		wantPhrases(t, c.follow(links[i]).text(), "As it looked at", "Öl", "Finding began")
-	}
+	chart := c.follow(links[slices.IndexFunc(links, func(a element) bool { return a.text() == "Chart" })])
+	wantPhrases(t, chart.text(), "As it looked at", "Öl", "Finding began")
 
 	// At that time it was current, and the later ones had not begun.
 	at, _ := url.Parse(entry.first(".then").attribute("href"))
@@ -162,4 +161,29 @@ func TestAFindingOutlivesAKillOrEndsWithIt(t *testing.T) {
 	if len(began) != 1 {
 		t.Errorf("it began at %v", began)
 	}
+}
+
+func TestFollowingAFindingFromItsStartToItsEndInABrowser(t *testing.T) {
+	t.Parallel()
+	peers := []fake.Instance{atCPU("a", 11), atCPU("b", 11), atCPU("c", 11)}
+	proxy := fake.NewProxy(t, append(peers, swamped("slow"))...)
+	c := start(t, "--proxy", proxy.Address)
+	c.waitForSamples("signal=load&instance=slow", 3)
+	b := openTab(t, c.url+"/findings")
+	b.waitForText("#current-findings", "38 requests wait")
+	wantPhrases(t, c.body("/metrics"), `servescope_finding{rule="hot_instance",severity="critical",place="slow"`)
+
+	proxy.Set(append(peers, atCPU("slow", 11))...)
+	b.waitForText("#past-findings", "38 requests wait")
+	b.waitForText("#no-current", "no current finding")
+	wantNoPhrases(t, c.body("/metrics"), "servescope_finding{")
+	wantPhrases(t, c.page("/instances/slow?range=1h").first("#chart-cpu").text(), "Finding began", "Finding ended")
+
+	b.Type("p")
+	b.settle()
+	b.submitBy(`#past-findings a[aria-label^="Chart of"]`)
+	b.waitForText(".past", "As it looked at")
+	b.want(`[location.pathname, new URLSearchParams(location.search).get("instance")]`, "/charts/load,slow")
+	b.WaitFor(`[...document.querySelectorAll(".chart-mark")].some((mark) => mark.textContent.includes("Finding began"))`)
+	b.want(`document.querySelector("figure").textContent.includes("Finding ended")`, "false")
 }

@@ -73,10 +73,7 @@ type ServerSummary struct {
 
 // Summary summarises the phase. The Scope narrows the server's side only.
 func (v *View) Summary(scope fleet.Scope) Summary {
-	s := Summary{Start: v.From, Client: v.reported}
-	if len(v.Requests) > 0 {
-		s.Client = v.Requests.summary()
-	}
+	s := Summary{Start: v.From, Client: v.client()}
 	if group := v.Group(scope); group != nil {
 		s.Server = v.serverSummary(group)
 	}

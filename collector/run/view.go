@@ -26,19 +26,25 @@ type View struct {
 	// Timeline indexes the Requests when it is first called.
 	Timeline func() *Timeline
 
-	server   *Server
-	saved    bool
-	reported ClientSummary
-	tracks   map[fleet.Scope]func() *Track
+	server *Server
+	saved  bool
+	client func() ClientSummary
+	tracks map[fleet.Scope]func() *Track
 }
 
 func newView(data *Data, phase Phase, info Info) *View {
 	settings := info.Settings
 	v := &View{
 		saved:    info.IsSavedHistory(),
-		Requests: data.Requests[phase], server: &data.Servers[phase], reported: data.Reported[phase],
+		Requests: data.Requests[phase], server: &data.Servers[phase],
 		tracks: map[fleet.Scope]func() *Track{},
 	}
+	v.client = sync.OnceValue(func() ClientSummary {
+		if len(v.Requests) == 0 {
+			return data.Reported[phase]
+		}
+		return v.Requests.summary()
+	})
 	v.Timeline = sync.OnceValue(func() *Timeline { return newTimeline(v.Requests) })
 	v.From, v.To = v.Requests.span()
 	if start, end := v.server.Start, v.server.time(v.server.Ticks); v.Sliced() {

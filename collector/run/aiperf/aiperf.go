@@ -108,7 +108,9 @@ func (f *Files) Data() (*run.Data, error) {
 		f.server = f.serverTable
 	}
 	f.separateWarmup()
-	for phase, all := range f.server {
+	for phase := range f.server {
+		all := f.server[phase]
+		f.server[phase] = nil // so that replay can let go of each endpoint that it is done with
 		var err error
 		if data.Servers[phase], err = replay(all); err != nil {
 			return nil, err

@@ -51,7 +51,7 @@ func replay(all []*series) (run.Server, error) {
 			})
 			result.Track.Append(&now.EngineFigures)
 		}
-		server.Endpoints = append(server.Endpoints, result)
+		server.Endpoints, e.series = append(server.Endpoints, result), nil
 	}
 	// As they are shown, which is without any credentials.
 	slices.SortStableFunc(server.Endpoints, func(a, b *run.Endpoint) int { return cmp.Compare(a.URL, b.URL) })

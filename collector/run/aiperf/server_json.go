@@ -19,12 +19,8 @@ import (
 	"servescope/collector/trace/pyjson"
 )
 
-const (
-	// maxBounds is several times what any engine's histogram has.
-	maxBounds = 500
-	// sliceDepth is how far below its family a time slice lies.
-	sliceDepth = 4
-)
+// maxBounds is several times what any engine's histogram has.
+const maxBounds = 500
 
 // export streams a server_metrics_export.json, whose keys may come in any order.
 type export struct {
@@ -70,7 +66,7 @@ func (f *Files) readServerJSON(content io.Reader) error {
 func (e *export) families(into *[]*series) error {
 	return pyjson.Members(e.Decoder, func(family string) error {
 		if !engine.Reads(family) {
-			return e.skip(sliceDepth)
+			return e.SkipValue()
 		}
 		return pyjson.Members(e.Decoder, func(name string) error {
 			if name != "series" {
@@ -83,18 +79,6 @@ func (e *export) families(into *[]*series) error {
 			})
 		})
 	})
-}
-
-// skip is SkipValue, but takes what lies this deep in one piece, which is faster than token by token.
-func (e *export) skip(depth int) error {
-	switch kind := e.PeekKind(); {
-	case depth > 0 && kind == '{':
-		return pyjson.Members(e.Decoder, func(string) error { return e.skip(depth - 1) })
-	case depth > 0 && kind == '[':
-		return pyjson.Elements(e.Decoder, func() error { return e.skip(depth - 1) })
-	}
-	_, err := e.ReadValue()
-	return err
 }
 
 func (e *export) series(s *series) error {
