@@ -105,8 +105,11 @@ func randomFleet(seed uint64, split bool, random *rand.Rand) demo.Config {
 		config.Engines.Prefill, config.Engines.Decode = 1+random.IntN(3), 1+random.IntN(3)
 		return config
 	}
-	config.Instances = []int{4, 4, 5, 6, 8, 8, 12, 12, 20, 64}[random.IntN(10)]
-	config.Engines.Scraped, config.Engines.TensorRT = min(config.Instances, 4+random.IntN(5)), random.IntN(4) == 0
+	config.Instances = 4 + random.IntN(6)
+	if random.IntN(10) == 0 { // large fleets are rare only because they take long to read
+		config.Instances = 10 + random.IntN(55)
+	}
+	config.Engines.Scraped, config.Engines.TensorRT = min(config.Instances, 4+random.IntN(3)), random.IntN(4) == 0
 	return config
 }
 

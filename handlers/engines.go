@@ -61,6 +61,8 @@ type enginesReply struct {
 	Limit     int          `json:"limit"`
 	Simulated bool         `json:"simulated"`
 	Targets   []targetJSON `json:"targets"`
+	// Verdicts has one for each deployment with prefill and decode apart.
+	Verdicts []fleet.Verdict `json:"verdicts"`
 	// FileError is why the targets file could not be read again.
 	FileError *string `json:"targets_file_error"`
 }
@@ -114,6 +116,7 @@ func (s *server) enginesJSON(ctx context.Context, r *request) (enginesReply, err
 	reply := enginesReply{
 		Totals: describeTotals(group), Total: len(targets.All), Page: targets.Page, Limit: targets.Size,
 		Simulated: r.Demo, Targets: []targetJSON{}, FileError: orNull(r.TargetsFile.Health.Error),
+		Verdicts: append([]fleet.Verdict{}, r.VerdictsOf(group.Scope)...),
 	}
 	for _, t := range targets.Shown() {
 		described := targetJSON{

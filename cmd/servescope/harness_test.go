@@ -50,7 +50,7 @@ func testSettings(t testing.TB) *settings {
 		"proc/cpuinfo": "model name : AMD EPYC 7763 64-Core Processor\n",
 		"proc/meminfo": fmt.Sprintf("MemTotal: %d kB\nMemAvailable: %d kB\n", ownMemoryMiB<<10, ownMemoryMiB<<10/4),
 		"sys/class/net/" + ownInterface + "/operstate": "up\n",
-		"at-once.yaml": "delays: {fire_after_seconds: 0, clear_after_seconds: 0}\n",
+		"at-once.yaml": "delays: {fire_after_seconds: 0, clear_after_seconds: 0, burst_seconds: 0}\n",
 	} {
 		writeFile(t, filepath.Join(root, name), text)
 	}

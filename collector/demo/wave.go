@@ -22,7 +22,7 @@ func newWave(random *rand.Rand) (w wave) {
 
 func (w wave) at(t time.Time) (level float64) {
 	for i, swell := range swells {
-		turns := math.Mod(unixSeconds(t), swell.periodS)/swell.periodS + w[i]
+		_, turns := math.Modf(unixSeconds(t)/swell.periodS + w[i])
 		level += swell.weight * math.Sin(2*math.Pi*turns)
 	}
 	return level

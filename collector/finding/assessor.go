@@ -42,7 +42,7 @@ func (a *Assessor) Assess(s *fleet.Snapshot) {
 	}
 	a.gather(s)
 	var pending bool
-	e := &evidence{limits: a.limits, now: s.At}
+	e := &evidence{limits: a.limits, now: s.At, started: a.started}
 	for i, in := range s.Instances {
 		e.Instance, e.memory = in, a.inOrder[i]
 		e.replaced = in.State == fleet.Gone && (a.addresses[addressOf(in)] || e.peers.joined >= e.peers.left)
@@ -139,25 +139,40 @@ func firstGPU(in *fleet.Instance) string {
 
 // judge runs every rule on one Instance.
 func judge(e *evidence) []fleet.Finding {
-	delayed := e.limits.pace(e.now, e.readAt)
-	atOnce := pace{now: e.now}
-	if e.State == fleet.Unknown {
-		atOnce.clearAfter = delayed.clearAfter // one failed poll of its Proxy ends nothing
-	}
 	for i := range rules {
-		r := &rules[i]
-		if e.limits.disabled[r.name] {
-			continue
-		}
-		e.raised = e.latches.severity(i)
-		if found := r.check(e); r.atOnce {
-			e.latches.step(i, found, atOnce)
-		} else {
-			e.latches.step(i, found, delayed)
+		if r := &rules[i]; !e.limits.disabled[r.name] {
+			e.raised = e.latches.severity(i)
+			if found := r.check(e); found.Severity != fleet.Healthy || e.latches[i] != nil {
+				e.latches.step(i, found, e.paceOf(i))
+			}
 		}
 	}
 	if len(e.latches) == 0 {
 		return nil
 	}
 	return fold(fleet.Place{Instance: e.Key}, e.latches)
+}
+
+func (e *evidence) paceOf(index int) pace {
+	p := e.limits.pace(e.now, e.readAt)
+	switch r := &rules[index]; {
+	case r.delay == atOnce:
+		p.fireAfter = 0
+		if e.State != fleet.Unknown { // one failed poll of its Proxy ends nothing
+			p.clearAfter = 0
+		}
+	case r.delay == pastBurst && !e.corroborates(r):
+		p = e.limits.pastBurst(p, e.latches[index], e.started)
+	}
+	return p
+}
+
+// corroborates reports whether a cause or a symptom of the rule has fired, so that this is no burst.
+func (e *evidence) corroborates(r *rule) bool {
+	for i, l := range e.latches {
+		if l.raised && r.related(&rules[i]) {
+			return true
+		}
+	}
+	return false
 }

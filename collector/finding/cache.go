@@ -2,6 +2,7 @@ package finding
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"servescope/collector/fleet"
@@ -10,20 +11,29 @@ import (
 const (
 	// kvHysteresis is how far usage must fall below its limit for the finding to clear.
 	kvHysteresis = 0.05
-	// preemptionsWithinS is the time in which preemptions must recur to be sustained.
-	preemptionsWithinS = 300
+	// preemptionPauseS without a preemption ends a run of them.
+	preemptionPauseS = 45
 
 	// A hit rate's usual level is its average over usualHitsS, once leastHitsS have been seen.
 	usualHitsS, leastHitsS = 900, 45
 	// leastUsualHits is the hit rate below which halving it makes little difference.
 	leastUsualHits = 0.2
+	// beyondChance is how many standard errors a drop must be. A quiet minute halves its rate by luck.
+	beyondChance = 3.5
 )
 
-func (m *memory) observeEngine(engine *fleet.EngineGroup, now time.Time) {
-	if engine.Latest.Increase(fleet.Preemptions).AtLeast(1) {
-		m.preemptions.add(now)
+func (m *memory) observePreemptions(latest *fleet.Activity, now time.Time) {
+	if !latest.Increase(fleet.Preemptions).AtLeast(1) {
+		return
 	}
-	rate := hitRate(&engine.Minute)
+	if m.preemptions.within(preemptionPauseS, now) == 0 {
+		m.preemptions, m.preemptingSince = m.preemptions[:0], now
+	}
+	m.preemptions.add(now)
+}
+
+func (m *memory) observeHits(minute *fleet.Activity, now time.Time) {
+	rate := hitRate(minute)
 	if !rate.IsKnown() {
 		if !m.hits.at.IsZero() {
 			m.hits.at = now // a lull says nothing about the usual level
@@ -75,9 +85,7 @@ func fullCache(e *evidence) fleet.Finding {
 		found.Severity, found.Rank = fleet.Critical, magnitude(queued)
 		found.Evidence += " " + requestsWait(queued) + " for room."
 	}
-	if own, usual, _ := e.compare(promptSize); e.exceeds(promptSize, largerRequests) {
-		found.Evidence += fmt.Sprintf(" Its prompts average %.0f tokens, and its peers' %.0f.", own, usual)
-	}
+	found.Evidence += e.larger(promptSize, "prompts") + e.larger(outputSize, "outputs")
 	return found
 }
 
@@ -87,18 +95,19 @@ func queued(gauges *fleet.Gauges) fleet.Reading {
 }
 
 func preempting(e *evidence) fleet.Finding {
-	reads := e.preemptions.within(preemptionsWithinS, e.now)
-	if reads < e.limits.preemptionReads || !e.works() || e.minute() == nil {
+	reads := len(e.preemptions)
+	if float64(reads) < e.limits.preemptionReads || !e.works() || e.minute() == nil {
 		return fleet.Finding{}
 	}
 	perS, _ := e.minute().Rate(fleet.Preemptions).Get()
-	if perS == 0 {
+	lastedS := e.preemptions[reads-1].Sub(e.preemptingSince).Seconds()
+	if perS == 0 || lastedS < e.limits.burstS {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{
 		Severity: fleet.Warning, Label: "preemptions", Chart: "preemptions", Rank: magnitude(60 * perS), Advice: kvAdvice,
 		Summary:  fmt.Sprintf("It preempts running requests, %.0f a minute", 60*perS),
-		Evidence: fmt.Sprintf("%.0f reads within %s showed new preemptions (limit %g).", reads, fleet.Span(preemptionsWithinS), e.limits.preemptionReads),
+		Evidence: "Preemptions have gone on for " + fleet.Span(lastedS) + ". A healthy engine has none.", Since: e.preemptingSince,
 	}
 }
 
@@ -110,6 +119,10 @@ func fewerHits(e *evidence) fleet.Finding {
 	}
 	rate, ok := hitRate(e.minute()).Get()
 	if !ok || e.bar(rate) > e.limits.hitShareKept*usual {
+		return fleet.Finding{}
+	}
+	requests, _ := e.minute().Increase(fleet.TTFT).Get()
+	if e.raised == fleet.Healthy && usual-rate < beyondChance*math.Sqrt(usual*(1-usual)/requests) {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{

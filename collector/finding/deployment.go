@@ -15,6 +15,8 @@ type deployment struct {
 	stages  stages
 	readAt  time.Time
 
+	hasPrefill, hasDecode bool
+
 	// latches and verdicts are by position in bottlenecks.
 	latches  latches
 	verdicts [len(bottlenecks)]fleet.Verdict
@@ -30,17 +32,11 @@ var bottlenecks = [...]struct {
 	{fleet.PrefillBound, prefillBound, "queue"},
 }
 
-// unnamedModel stands for the model of workers that name none.
-const unnamedModel = "Prefill and decode"
-
 // deploymentOf enrols an Instance in its deployment, and returns nil if it is part of none.
 func (a *Assessor) deploymentOf(in *fleet.Instance) *deployment {
-	if role := in.Role(); role != fleet.RolePrefill && role != fleet.RoleDecode && role != fleet.RoleRouter {
-		return nil
-	}
-	name := in.Engine.Members[0].Model
+	name := in.Deployment()
 	if name == "" {
-		name = unnamedModel
+		return nil
 	}
 	d := a.deployments[name]
 	if d == nil {
@@ -48,31 +44,35 @@ func (a *Assessor) deploymentOf(in *fleet.Instance) *deployment {
 		a.deployments[name] = d
 	}
 	d.members, d.readAt = append(d.members, in), later(d.readAt, in.Engine.ReadAt())
+	d.hasPrefill, d.hasDecode = d.hasPrefill || in.Role() == fleet.RolePrefill, d.hasDecode || in.Role() == fleet.RoleDecode
 	for i := range in.Engine.Members {
 		d.targets = append(d.targets, &in.Engine.Members[i])
 	}
 	return d
 }
 
-func (d *deployment) reset() { d.members, d.targets = d.members[:0], d.targets[:0] }
+func (d *deployment) reset() {
+	d.members, d.targets, d.hasPrefill, d.hasDecode = d.members[:0], d.targets[:0], false, false
+}
 
 func (d *deployment) measure() { d.stages = stagesOf(d.targets) }
 
-func (d *deployment) split() bool { return d.stages.split() }
+// split counts workers that do not answer, so that a side which is out of sight is named as such.
+func (d *deployment) split() bool { return d.hasPrefill && d.hasDecode }
 
 func (d *deployment) firstToken() fleet.Reading { return d.stages.firstToken() }
 
 func (a *Assessor) judgeDeployments(s *fleet.Snapshot) {
 	for _, name := range slices.Sorted(maps.Keys(a.deployments)) {
 		if d := a.deployments[name]; d.split() {
-			d.judge(s, name, a.limits)
+			d.judge(s, name, a.limits, a.started)
 		} else {
 			d.latches = nil
 		}
 	}
 }
 
-func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds) {
+func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds, started time.Time) {
 	strict, eased := splitVerdict(&d.stages, limits.bars(false)), splitVerdict(&d.stages, limits.bars(true))
 	shown := noBottleneck(strict.Evidence, strict.Unseen)
 	for i, b := range bottlenecks {
@@ -88,11 +88,14 @@ func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds) {
 				Label: b.kind.Title(), Summary: verdict.Summary, Evidence: verdict.Evidence, Advice: verdict.Advice,
 			}
 		}
-		d.latches.step(i, found, limits.pace(s.At, d.readAt))
+		d.latches.step(i, found, limits.pastBurst(limits.pace(s.At, d.readAt), d.latches[i], started))
 		if raised := d.latches.raised(i); raised != nil && shown.Bottleneck == fleet.NoBottleneck {
 			shown = d.verdicts[i]
 			s.Findings = append(s.Findings, d.withSymptoms(*raised))
 		}
+	}
+	if shown.Bottleneck == fleet.NoBottleneck && d.latches.pending() && strict.Bottleneck != fleet.NoBottleneck {
+		shown.Summary += " yet: it looks " + strict.Bottleneck.Title() + ", but that may be a burst"
 	}
 	shown.Model = name
 	s.Verdicts = append(s.Verdicts, shown)

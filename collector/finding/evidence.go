@@ -13,7 +13,8 @@ type evidence struct {
 	*fleet.Instance
 	*memory
 	limits *Thresholds
-	now    time.Time
+	// started is when the Assessor began to watch.
+	now, started time.Time
 	// raised is the Severity of the rule's own finding at the last poll.
 	raised fleet.Severity
 	// replaced is set for a vanished Instance whose place another has taken.

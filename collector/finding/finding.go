@@ -46,10 +46,25 @@ type rule struct {
 	check func(*evidence) fleet.Finding
 	// explains names the rules whose findings this one is the likely cause of.
 	explains []string
-	// atOnce marks a condition that is an event or has a delay of its own, such as a TTL.
-	atOnce bool
+	delay    delay
 	// describes marks a finding that says how things are and not why, so nothing is "because" of it.
 	describes bool
+}
+
+// delay is how long a condition must hold before its rule fires.
+type delay int
+
+const (
+	fewPolls delay = iota
+	// atOnce is for an event, or a condition with a delay of its own, such as a TTL.
+	atOnce
+	// pastBurst is for what a healthy Instance shows during a burst of traffic.
+	pastBurst
+)
+
+// related reports whether either rule explains the other.
+func (r *rule) related(other *rule) bool {
+	return slices.Contains(r.explains, other.name) || slices.Contains(other.explains, r.name)
 }
 
 var (
@@ -59,29 +74,30 @@ var (
 	slowness = slices.Concat(crowding, []string{kvPressure, preemption, cacheHitDrop})
 )
 
-// rules go from causes to symptoms: a rule explains only later ones, and outranks them. Two names
+// rules go from causes to symptoms: a rule explains only later ones, and outranks them. Three names
 // come twice, first for the narrower case in which the condition is a cause.
 var rules = [...]rule{
-	{name: gpuFault, check: faultyGPU, atOnce: true, explains: slices.Concat(slowness, []string{gpuThrottled, gpuStraggler, instanceStale, sourceDown})},
+	{name: gpuFault, check: faultyGPU, delay: atOnce, explains: slices.Concat(slowness, []string{gpuThrottled, gpuStraggler, instanceStale, sourceDown})},
 	{name: gpuThrottled, check: throttledGPU, explains: slices.Concat(slowness, []string{gpuStraggler, gpuHot})},
 	{name: gpuStraggler, check: stragglingGPU, explains: slowness},
 	{name: linkDegraded, check: degradedLink, explains: slices.Concat(waits, []string{slowTransfer, hotInstance})},
-	{name: hotInstance, check: oversent, explains: slowness},
+	{name: hotInstance, check: oversent, delay: pastBurst, explains: slowness},
 	{name: slowDecode, check: slowerThanPeers, explains: slowness, describes: true},
 	{name: slowTransfer, check: slowCopy, explains: slices.Concat(waits, []string{hotInstance})},
-	{name: kvPressure, check: fullCache, explains: slowness},
+	{name: kvPressure, check: fullCache, delay: pastBurst, explains: slowness},
 	{name: preemption, check: preempting, explains: crowding},
 	{name: cacheHitDrop, check: fewerHits, explains: crowding},
-	{name: hotInstance, check: busierThanPeers, explains: crowding, describes: true},
-	{name: queueBuildup, check: queueing, explains: []string{slowFirstToken}},
-	{name: slowDecode, check: slowTokens},
-	{name: slowFirstToken, check: slowFirstTokens},
-	{name: instanceStale, check: silent, atOnce: true},
+	{name: slowFirstToken, check: longPrefill, delay: pastBurst, explains: []string{hotInstance, queueBuildup}, describes: true},
+	{name: hotInstance, check: busierThanPeers, delay: pastBurst, explains: crowding, describes: true},
+	{name: queueBuildup, check: queueing, delay: pastBurst, explains: []string{slowFirstToken}},
+	{name: slowDecode, check: slowTokens, delay: pastBurst},
+	{name: slowFirstToken, check: slowFirstTokens, delay: pastBurst},
+	{name: instanceStale, check: silent, delay: atOnce},
 	{name: sourceDown, check: unreachable},
 	{name: gpuHot, check: hotGPU},
 	{name: admission, check: refusing},
-	{name: reportOld, check: oldReport, atOnce: true},
-	{name: unreadableField, check: unreadable, atOnce: true},
+	{name: reportOld, check: oldReport, delay: atOnce},
+	{name: unreadableField, check: unreadable, delay: atOnce},
 }
 
 func rankAt(index int) float64 { return float64(len(rules) - index) }

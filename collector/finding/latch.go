@@ -29,6 +29,18 @@ func (t *Thresholds) pace(now, readAt time.Time) pace {
 	return pace{now, readAt, duration(t.fireAfterS), duration(t.clearAfterS)}
 }
 
+// pastBurst makes a condition outlast a burst of traffic. One that was there when the watch
+// began may have done so already, and whoever opens the console in an incident should not wait.
+func (t *Thresholds) pastBurst(p pace, l *latch, started time.Time) pace {
+	if l == nil || l.found.Since.Sub(started) > p.fireAfter {
+		p.fireAfter = max(p.fireAfter, duration(t.burstS))
+	}
+	return p
+}
+
+// forgivenDip says that a condition may lapse for a sixth of its delay without starting again.
+const forgivenDip = 6
+
 // raised returns the rule's Finding, or nil while it has not fired.
 func (ls latches) raised(index int) *fleet.Finding {
 	if l := ls[index]; l != nil && l.raised {
@@ -48,7 +60,7 @@ func (ls latches) severity(index int) fleet.Severity {
 func (ls *latches) step(index int, found fleet.Finding, p pace) {
 	l := (*ls)[index]
 	if found.Severity == fleet.Healthy {
-		if l != nil && (!l.raised || p.now.Sub(l.held) >= p.clearAfter) {
+		if l != nil && l.over(p) {
 			delete(*ls, index)
 		}
 		return
@@ -69,6 +81,14 @@ func (ls *latches) step(index int, found fleet.Finding, p pace) {
 	l.found, l.held = found, p.now
 	// A slow source is not read at every poll, and one reading seen twice confirms nothing.
 	l.raised = l.raised || p.fireAfter == 0 || p.now.Sub(found.Since) >= p.fireAfter && p.readAt.After(l.firstRead)
+}
+
+// over reports whether a condition that does not hold now has been gone for long enough.
+func (l *latch) over(p pace) bool {
+	if l.raised {
+		return p.now.Sub(l.held) >= p.clearAfter
+	}
+	return p.now.Sub(l.held) > p.fireAfter/forgivenDip
 }
 
 // pending reports whether a condition holds that has not fired yet.

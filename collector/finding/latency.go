@@ -6,37 +6,16 @@ import (
 	"servescope/collector/fleet"
 )
 
-const (
-	tail = 0.05
-	// fewestSlow keeps one or two outliers in a quiet minute from being its p95.
-	fewestSlow = 3
-	// largerRequests is how many times its peers' tokens excuse an Instance for being slower.
-	largerRequests = 1.5
-)
+// largerRequests is how many times its peers' tokens excuse an Instance for being slower.
+const largerRequests = 1.5
 
-// slow returns the last minute's p95 if that is over the limit.
-func (e *evidence) slow(s fleet.Signal, limit float64) (p95 float64, slow bool) {
-	if minute := e.minute(); minute != nil {
-		return tailOver(minute.Histogram(s), e.bar(limit))
+// larger words by how much the Instance's requests outgrow its peers', if they do.
+func (e *evidence) larger(size measure, what string) string {
+	if !e.exceeds(size, largerRequests) {
+		return ""
 	}
-	return 0, false
-}
-
-// tailOver does not trust a p95 that is only interpolated past the limit: vLLM has one bucket from
-// 1 to 2.5 s. Either whole buckets or the exact mean must lie beyond it.
-func tailOver(h fleet.Histogram, limit float64) (p95 float64, over bool) {
-	var all, beyond float64
-	for _, b := range h.Buckets {
-		all += b.Count
-		if b.Low >= limit {
-			beyond += b.Count
-		}
-	}
-	if byBuckets, byMean := beyond >= fewestSlow && beyond > tail*all, all >= fewestSlow && h.Sum > limit*all; !byBuckets && !byMean {
-		return 0, false
-	}
-	p95, known := h.Quantile(1 - tail).Get()
-	return p95, known && p95 > limit
+	own, usual, _ := e.compare(size)
+	return fmt.Sprintf(" Its %s average %.0f tokens, and its peers' %.0f.", what, own, usual)
 }
 
 func overLimit(what string, p95, limit float64) string {
@@ -48,29 +27,41 @@ func slowFirstTokens(e *evidence) fleet.Finding {
 	if e.Role() == fleet.RoleDecode && e.deployment.split() {
 		return fleet.Finding{}
 	}
-	p95, slow := e.slow(fleet.TTFT, e.limits.firstTokenP95S)
-	if !slow {
-		return fleet.Finding{}
-	}
-	found := fleet.Finding{
-		Severity: fleet.Warning, Label: "slow TTFT", Summary: "First tokens take up to " + latency(p95), Chart: "ttft", Rank: magnitude(p95),
-		Evidence: overLimit("TTFT", p95, e.limits.firstTokenP95S), Advice: "See in a slow request's trace where the time goes.",
-	}
-	minute := e.minute()
-	if share, ok := minute.Mean(fleet.QueueTime).Over(minute.Mean(fleet.TTFT)).Get(); ok && share < nextToNone && e.works() {
-		found.Evidence += " Only " + percent(share) + " of it is queueing, so prefill itself is long."
-		found.Advice = "Look for longer prompts or fewer cache hits. Chunked prefill keeps short prompts from waiting behind long ones."
-	}
-	return found
-}
-
-func slowTokens(e *evidence) fleet.Finding {
-	p95, slow := e.slow(fleet.TPOT, e.limits.perTokenP95S)
+	p95, slow := e.slow(firstTokenTail)
 	if !slow {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{
-		Severity: fleet.Warning, Label: "slow decode", Summary: "Tokens take up to " + latency(p95) + " each", Chart: "tpot",
+		Severity: fleet.Warning, Label: "slow TTFT", Summary: "First tokens take " + latency(p95) + " (p95)", Chart: "ttft", Rank: magnitude(p95),
+		Evidence: overLimit("TTFT", p95, e.limits.firstTokenP95S), Advice: "See in a slow request's trace where the time goes.",
+	}
+}
+
+// longPrefill is a slow first token that would be slow without any queue. It leaves out prefill
+// workers, whose first token also waits for decode and for the copy.
+func longPrefill(e *evidence) fleet.Finding {
+	found := slowFirstTokens(e)
+	if found.Severity == fleet.Healthy || !e.works() || e.deployment != nil {
+		return fleet.Finding{}
+	}
+	whole, _ := e.minute().Mean(fleet.TTFT).Get()
+	queueing, known := e.minute().Mean(fleet.QueueTime).Get()
+	if !known || queueing >= nextToNone*whole && whole-queueing < e.bar(e.limits.firstTokenP95S) {
+		return fleet.Finding{}
+	}
+	found.Summary += ": prefill itself is long"
+	found.Evidence += fmt.Sprintf(" On average, prefill takes %s and queueing %s.", latency(whole-queueing), latency(queueing)) + e.larger(promptSize, "prompts")
+	found.Advice = "Look for longer prompts or fewer cache hits. Chunked prefill keeps short prompts from waiting behind long ones."
+	return found
+}
+
+func slowTokens(e *evidence) fleet.Finding {
+	p95, slow := e.slow(perTokenTail)
+	if !slow {
+		return fleet.Finding{}
+	}
+	return fleet.Finding{
+		Severity: fleet.Warning, Label: "slow decode", Summary: "Each token takes " + latency(p95) + " (p95)", Chart: "tpot",
 		Evidence: overLimit("TPOT", p95, e.limits.perTokenP95S),
 		Advice:   "Lower the engine's batch limit, or its prefill chunk if long prompts interrupt decoding.",
 	}
@@ -80,7 +71,7 @@ func slowTokens(e *evidence) fleet.Finding {
 func slowerThanPeers(e *evidence) fleet.Finding {
 	own, usual, ok := e.compare(tokenTime)
 	if !ok || usual == 0 || own < e.bar(e.limits.perTokenFactor)*usual || !e.works() || e.minute() == nil ||
-		e.exceeds(promptSize, largerRequests) || e.exceeds(outputSize, largerRequests) {
+		!e.vitals[outputSize].IsKnown() || e.exceeds(promptSize, largerRequests) || e.exceeds(outputSize, largerRequests) {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{

@@ -84,9 +84,9 @@ func queueing(e *evidence) fleet.Finding {
 			Summary: requestsWait(own) + " for a first token", Chart: loadChart(e), Rank: magnitude(own),
 			Evidence: fmt.Sprintf("%.0f waiting (limit %g).", own, e.limits.queueWaiting),
 		}
-	} else if p95, slow := e.slow(fleet.QueueTime, e.limits.queueP95S); slow {
+	} else if p95, slow := e.slow(queueTail); slow {
 		found = fleet.Finding{
-			Summary: "Requests queue for up to " + latency(p95), Chart: "queue_time",
+			Summary: "Requests queue for " + latency(p95) + " (p95)", Chart: "queue_time",
 			Evidence: overLimit("Queue time", p95, e.limits.queueP95S),
 		}
 	} else {

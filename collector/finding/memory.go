@@ -21,8 +21,12 @@ type memory struct {
 	load, kv    average
 	hits        average
 	preemptions occurrences
-	gpus        []gpuMemory
-	ports       []portMemory
+	// preemptingSince began the latest run of preemptions.
+	preemptingSince time.Time
+	// fastSince counts, by tail, the observations since the last slow one.
+	fastSince [len(tails)]float64
+	gpus      []gpuMemory
+	ports     []portMemory
 
 	latches latches
 }
@@ -47,7 +51,9 @@ func (m *memory) observe(in *fleet.Instance, limits *Thresholds, now time.Time) 
 	m.vitals = m.vitalsOf(in)
 	if in.Engine != nil && in.Engine.ReadAt().After(m.engineReadAt) {
 		m.engineReadAt = in.Engine.ReadAt()
-		m.observeEngine(in.Engine, now)
+		m.observePreemptions(&in.Engine.Latest, now)
+		m.observeHits(&in.Engine.Minute, now)
+		m.observeTails(&in.Engine.Latest, limits)
 	}
 	if in.Reporting() && in.Report.DevicesStamp != m.devicesStamp {
 		m.devicesStamp = in.Report.DevicesStamp

@@ -9,8 +9,9 @@ import (
 
 // Thresholds are the numbers that the rules go by. Get them from Defaults or ReadThresholds.
 type Thresholds struct {
-	fireAfterS, clearAfterS, averageOverS float64
-	disabled                              map[string]bool
+	fireAfterS, clearAfterS float64
+	burstS, averageOverS    float64
+	disabled                map[string]bool
 
 	vanishedForS                        float64
 	hotFactor, hotRequests              float64
@@ -34,7 +35,7 @@ type Thresholds struct {
 func Defaults(poll time.Duration) *Thresholds {
 	polls := func(n float64) float64 { return n * min(poll, 3*time.Second).Seconds() }
 	return &Thresholds{
-		fireAfterS: polls(5), clearAfterS: polls(10), averageOverS: polls(20),
+		fireAfterS: polls(5), clearAfterS: polls(10), burstS: polls(20), averageOverS: polls(20),
 		disabled:     map[string]bool{},
 		vanishedForS: 900,
 		hotFactor:    2, hotRequests: 5, hotKVGap: 0.3, hotWaiting: 5,
@@ -64,6 +65,7 @@ func (t *Thresholds) settings() []setting {
 	return []setting{
 		{"delays", "fire_after_seconds", &t.fireAfterS, 0, day},
 		{"delays", "clear_after_seconds", &t.clearAfterS, 0, day},
+		{"delays", "burst_seconds", &t.burstS, 0, day},
 		{"delays", "average_over_seconds", &t.averageOverS, 0, day},
 		{instanceStale, "vanished_for_seconds", &t.vanishedForS, 0, day},
 		{hotInstance, "load_factor", &t.hotFactor, 1.1, many},

@@ -1,5 +1,10 @@
 package fleet
 
+import (
+	"cmp"
+	"slices"
+)
+
 // Bottleneck is what holds a deployment, a run or a trace back. Its value is its name in JSON.
 type Bottleneck string
 
@@ -33,4 +38,31 @@ type Verdict struct {
 	Advice     string     `json:"advice"`
 	// Unseen names the signals that the Verdict had to do without.
 	Unseen []string `json:"unseen,omitempty"`
+}
+
+// Deployment names the routers and the prefill and decode workers that the Instance is among, after
+// their model. It is empty for any other Instance.
+func (in *Instance) Deployment() string {
+	if !in.Role().inDeployment() {
+		return ""
+	}
+	return cmp.Or(in.Engine.Members[0].Model, "Prefill and decode")
+}
+
+func (r Role) inDeployment() bool { return r == RolePrefill || r == RoleDecode || r == RoleRouter }
+
+// VerdictsOf returns the Verdicts of the deployments that a Scope shows a part of.
+func (s *Snapshot) VerdictsOf(scope Scope) []Verdict {
+	return slices.DeleteFunc(slices.Clone(s.Verdicts), func(v Verdict) bool {
+		switch scope.Kind {
+		case ModelScope:
+			return v.Model != scope.Name
+		case RoleScope:
+			return !Role(scope.Name).inDeployment()
+		case InstanceScope:
+			in := s.Instance(Key{Proxy: scope.Proxy, ID: scope.Name})
+			return in == nil || in.Deployment() != v.Model
+		}
+		return false
+	})
 }

@@ -1,0 +1,66 @@
+package finding
+
+import "servescope/collector/fleet"
+
+// A tail is the slow end of a latency.
+type tail int
+
+const (
+	firstTokenTail tail = iota
+	perTokenTail
+	queueTail
+)
+
+var tails = [...]fleet.Signal{firstTokenTail: fleet.TTFT, perTokenTail: fleet.TPOT, queueTail: fleet.QueueTime}
+
+func (t *Thresholds) p95(of tail) float64 {
+	return [...]float64{firstTokenTail: t.firstTokenP95S, perTokenTail: t.perTokenP95S, queueTail: t.queueP95S}[of]
+}
+
+const (
+	tailShare = 0.05
+	// fewestSlow keeps one or two outliers in a quiet minute from being its p95.
+	fewestSlow = 3
+)
+
+func (m *memory) observeTails(latest *fleet.Activity, limits *Thresholds) {
+	for of, signal := range tails {
+		h, limit := latest.Histogram(signal), limits.p95(tail(of))
+		if all, beyond := countBeyond(h, limit); beyond > 0 || h.Sum > limit*all {
+			m.fastSince[of] = 0
+		} else {
+			m.fastSince[of] += all
+		}
+	}
+}
+
+// slow returns the last minute's p95 if that is over the limit. A burst stays in that figure for a
+// minute after it has passed, so it does not begin to count while no new request is slow.
+func (e *evidence) slow(of tail) (p95 float64, slow bool) {
+	minute := e.minute()
+	if minute == nil || e.raised == fleet.Healthy && e.fastSince[of] >= 1/tailShare {
+		return 0, false
+	}
+	return tailOver(minute.Histogram(tails[of]), e.bar(e.limits.p95(of)))
+}
+
+// tailOver does not trust a p95 that is only interpolated past the limit: vLLM has one bucket from
+// 1 to 2.5 s. Either whole buckets or the exact mean must lie beyond it.
+func tailOver(h fleet.Histogram, limit float64) (p95 float64, over bool) {
+	all, beyond := countBeyond(h, limit)
+	if byBuckets, byMean := beyond >= fewestSlow && beyond > tailShare*all, all >= fewestSlow && h.Sum > limit*all; !byBuckets && !byMean {
+		return 0, false
+	}
+	p95, known := h.Quantile(1 - tailShare).Get()
+	return p95, known && p95 > limit
+}
+
+func countBeyond(h fleet.Histogram, limit float64) (all, beyond float64) {
+	for _, b := range h.Buckets {
+		all += b.Count
+		if b.Low >= limit {
+			beyond += b.Count
+		}
+	}
+	return all, beyond
+}
