@@ -20,8 +20,9 @@ import (
 )
 
 var (
-	firstSeed    = flag.Uint64("scenario.seed", 0, "the seed of the first simulated fleet")
-	scenarioPoll = flag.Duration("scenario.poll", 10*time.Second, "the simulated time between polls")
+	firstSeed      = flag.Uint64("scenario.seed", 0, "the seed of the first simulated fleet")
+	scenarioRounds = flag.Int("scenario.rounds", 7, "how often each fault is injected")
+	scenarioPoll   = flag.Duration("scenario.poll", 10*time.Second, "the simulated time between polls")
 )
 
 // simulation is a simulated fleet, read over HTTP by the real clients, on a clock that only polls move.
@@ -106,8 +107,8 @@ func randomFleet(seed uint64, split bool, random *rand.Rand) demo.Config {
 		return config
 	}
 	config.Instances = 4 + random.IntN(6)
-	if random.IntN(10) == 0 { // large fleets are rare only because they take long to read
-		config.Instances = 10 + random.IntN(55)
+	if random.IntN(12) == 0 { // large fleets are rare only because they take long to read
+		config.Instances = []int{12, 20, 52, 64}[random.IntN(4)]
 	}
 	config.Engines.Scraped, config.Engines.TensorRT = min(config.Instances, 4+random.IntN(3)), random.IntN(4) == 0
 	return config

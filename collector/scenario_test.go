@@ -148,7 +148,7 @@ func inParallel(t *testing.T, n int, run func(t *testing.T, i int) []string) (co
 }
 
 func TestTheTopFindingNamesTheInjectedFault(t *testing.T) {
-	cases := 8 * len(scenarios)
+	cases := *scenarioRounds * len(scenarios)
 	if abridged() {
 		cases = len(scenarios)
 	}
@@ -172,9 +172,11 @@ func TestAHealthyDayRaisesNoWarning(t *testing.T) {
 		config := randomFleet(seed, i%3 == 2, rand.New(rand.NewPCG(seed, 3)))
 		config.Lulls = true
 		var before int
-		simulate(t, config, *scenarioPoll).run(hour, func(s *fleet.Snapshot) {
+		sim := simulate(t, config, *scenarioPoll)
+		began := sim.now()
+		sim.run(hour, func(s *fleet.Snapshot) {
 			if len(s.Findings) > before {
-				warnings = append(warnings, fmt.Sprintf("seed %d at %s: %s", seed, s.At.Format(time.TimeOnly), describe(s.Findings[0])))
+				warnings = append(warnings, fmt.Sprintf("seed %d after %s: %s", seed, s.At.Sub(began), describe(s.Findings[0])))
 			}
 			before = len(s.Findings)
 		})

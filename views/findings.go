@@ -107,7 +107,7 @@ func symptomLabels(found fleet.Finding) string {
 	for i, symptom := range found.Symptoms {
 		labels[i] = symptom.Label
 	}
-	return "with " + strings.Join(labels, ", ")
+	return "also: " + strings.Join(labels, ", ")
 }
 
 func summaries(findings []fleet.Finding) string {

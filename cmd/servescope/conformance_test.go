@@ -11,10 +11,15 @@ import (
 	fake "servescope/collector/cacheroute/cacheroutetest"
 )
 
-// startOnSamples watches a recorded Proxy and Scheduler. date is when they were recorded.
+// samplesArgs names a recorded Proxy and Scheduler. date is when they were recorded.
+func samplesArgs(t *testing.T, folder, date string) []string {
+	t.Helper()
+	return []string{"--proxy", fake.Replay(t, folder+"/proxy", date).Address, "--scheduler", fake.Replay(t, folder+"/scheduler", date).Address}
+}
+
 func startOnSamples(t *testing.T, folder, date string) *console {
 	t.Helper()
-	c := start(t, "--proxy", fake.Replay(t, folder+"/proxy", date).Address, "--scheduler", fake.Replay(t, folder+"/scheduler", date).Address)
+	c := start(t, samplesArgs(t, folder, date)...)
 	c.waitForText("/fragments/summary", "Proxy up")
 	eventually(t, func() string { return lacking(c.body("/fragments/sources"), fake.KDNsPath) })
 	return c

@@ -141,8 +141,7 @@ func firstGPU(in *fleet.Instance) string {
 func judge(e *evidence) []fleet.Finding {
 	for i := range rules {
 		if r := &rules[i]; !e.limits.disabled[r.name] {
-			e.raised = e.latches.severity(i)
-			if found := r.check(e); found.Severity != fleet.Healthy || e.latches[i] != nil {
+			if found := e.check(r, e.latches.severity(i)); found.Severity != fleet.Healthy || e.latches[i] != nil {
 				e.latches.step(i, found, e.paceOf(i))
 			}
 		}
@@ -153,6 +152,16 @@ func judge(e *evidence) []fleet.Finding {
 	return fold(fleet.Place{Instance: e.Key}, e.latches)
 }
 
+// check runs a rule. A raised finding stands until well below its limit, and then says why it does.
+func (e *evidence) check(r *rule, raised fleet.Severity) fleet.Finding {
+	e.raised = raised
+	found := r.check(e)
+	if e.raised = fleet.Healthy; raised != fleet.Healthy && found.Severity != fleet.Healthy && r.check(e).Severity == fleet.Healthy {
+		found.Evidence += " It is easing, and clears when well below the limit."
+	}
+	return found
+}
+
 func (e *evidence) paceOf(index int) pace {
 	p := e.limits.pace(e.now, e.readAt)
 	switch r := &rules[index]; {
@@ -161,6 +170,8 @@ func (e *evidence) paceOf(index int) pace {
 		if e.State != fleet.Unknown { // one failed poll of its Proxy ends nothing
 			p.clearAfter = 0
 		}
+	case r.delay == deviceReads:
+		p.readAt = e.Report.DevicesReadAt
 	case r.delay == pastBurst && !e.corroborates(r):
 		p = e.limits.pastBurst(p, e.latches[index], e.started)
 	}

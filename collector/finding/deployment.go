@@ -22,14 +22,15 @@ type deployment struct {
 	verdicts [len(bottlenecks)]fleet.Verdict
 }
 
+// A bottleneck ranks below the causes that one worker can have, and above what they all then suffer.
 var bottlenecks = [...]struct {
-	kind        fleet.Bottleneck
-	rule, chart string
+	kind               fleet.Bottleneck
+	rule, chart, above string
 }{
-	{fleet.KVBound, kvPressure, "kv_usage"},
-	{fleet.DecodeBound, decodeBound, "kv_usage"},
-	{fleet.TransferBound, slowTransfer, "transfer_speed"},
-	{fleet.PrefillBound, prefillBound, "queue"},
+	{fleet.KVBound, kvPressure, "kv_usage", kvPressure},
+	{fleet.DecodeBound, decodeBound, "kv_usage", kvPressure},
+	{fleet.TransferBound, slowTransfer, "transfer_speed", slowTransfer},
+	{fleet.PrefillBound, prefillBound, "queue", kvPressure},
 }
 
 // deploymentOf enrols an Instance in its deployment, and returns nil if it is part of none.
@@ -84,11 +85,15 @@ func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds, s
 		if verdict.Bottleneck == b.kind && !limits.disabled[b.rule] {
 			d.verdicts[i] = verdict
 			found = fleet.Finding{
-				Rule: b.rule, Place: fleet.Place{Name: name}, Severity: fleet.Warning, Rank: deploymentRank, Chart: b.chart,
+				Rule: b.rule, Place: fleet.Place{Name: name}, Severity: fleet.Warning, Rank: rankAbove(b.above), Chart: b.chart,
 				Label: b.kind.Title(), Summary: verdict.Summary, Evidence: verdict.Evidence, Advice: verdict.Advice,
 			}
 		}
-		d.latches.step(i, found, limits.pastBurst(limits.pace(s.At, d.readAt), d.latches[i], started))
+		pace := limits.pace(s.At, d.readAt)
+		if found.Severity == fleet.Healthy || !d.suffers() {
+			pace = limits.pastBurst(pace, d.latches[i], started)
+		}
+		d.latches.step(i, found, pace)
 		if raised := d.latches.raised(i); raised != nil && shown.Bottleneck == fleet.NoBottleneck {
 			shown = d.verdicts[i]
 			s.Findings = append(s.Findings, d.withSymptoms(*raised))
@@ -101,6 +106,15 @@ func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds, s
 	s.Verdicts = append(s.Verdicts, shown)
 }
 
+func isSuffering(found fleet.Finding) bool {
+	return found.Rule == slowTransfer || slices.Contains(slowness, found.Rule)
+}
+
+// suffers reports whether a member's finding already shows that this is no burst.
+func (d *deployment) suffers() bool {
+	return slices.ContainsFunc(d.members, func(in *fleet.Instance) bool { return slices.ContainsFunc(in.Findings, isSuffering) })
+}
+
 // withSymptoms ranks the deployment's finding with its workers', and takes from them the slow first
 // tokens that they all then have, whichever side is to blame.
 func (d *deployment) withSymptoms(cause fleet.Finding) fleet.Finding {
@@ -109,7 +123,7 @@ func (d *deployment) withSymptoms(cause fleet.Finding) fleet.Finding {
 			if found.Rule == slowFirstToken && (cause.Symptoms == nil || in.Role() == fleet.RoleRouter) {
 				cause.Symptoms = []fleet.Finding{found}
 			}
-			if found.Rule == slowTransfer || slices.Contains(slowness, found.Rule) {
+			if isSuffering(found) {
 				cause.Severity = max(cause.Severity, found.Severity)
 			}
 			return found.Rule == slowFirstToken

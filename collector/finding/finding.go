@@ -58,6 +58,8 @@ const (
 	fewPolls delay = iota
 	// atOnce is for an event, or a condition with a delay of its own, such as a TTL.
 	atOnce
+	// deviceReads is fewPolls for GPUs and ports, which a large fleet's Proxy is asked for more rarely.
+	deviceReads
 	// pastBurst is for what a healthy Instance shows during a burst of traffic.
 	pastBurst
 )
@@ -78,9 +80,9 @@ var (
 // come twice, first for the narrower case in which the condition is a cause.
 var rules = [...]rule{
 	{name: gpuFault, check: faultyGPU, delay: atOnce, explains: slices.Concat(slowness, []string{gpuThrottled, gpuStraggler, instanceStale, sourceDown})},
-	{name: gpuThrottled, check: throttledGPU, explains: slices.Concat(slowness, []string{gpuStraggler, gpuHot})},
-	{name: gpuStraggler, check: stragglingGPU, explains: slowness},
-	{name: linkDegraded, check: degradedLink, explains: slices.Concat(waits, []string{slowTransfer, hotInstance})},
+	{name: gpuThrottled, check: throttledGPU, delay: deviceReads, explains: slices.Concat(slowness, []string{gpuStraggler, gpuHot})},
+	{name: gpuStraggler, check: stragglingGPU, delay: deviceReads, explains: slowness},
+	{name: linkDegraded, check: degradedLink, delay: deviceReads, explains: slices.Concat(waits, []string{slowTransfer, hotInstance})},
 	{name: hotInstance, check: oversent, delay: pastBurst, explains: slowness},
 	{name: slowDecode, check: slowerThanPeers, explains: slowness, describes: true},
 	{name: slowTransfer, check: slowCopy, explains: slices.Concat(waits, []string{hotInstance})},
@@ -94,7 +96,7 @@ var rules = [...]rule{
 	{name: slowFirstToken, check: slowFirstTokens, delay: pastBurst},
 	{name: instanceStale, check: silent, delay: atOnce},
 	{name: sourceDown, check: unreachable},
-	{name: gpuHot, check: hotGPU},
+	{name: gpuHot, check: hotGPU, delay: deviceReads},
 	{name: admission, check: refusing},
 	{name: reportOld, check: oldReport, delay: atOnce},
 	{name: unreadableField, check: unreadable, delay: atOnce},
@@ -102,9 +104,10 @@ var rules = [...]rule{
 
 func rankAt(index int) float64 { return float64(len(rules) - index) }
 
-var (
-	// sourceRank leads, since nothing behind a source that is down can be judged.
-	sourceRank = rankAt(-1)
-	// deploymentRank is below the causes that one worker can have, and above what they all then suffer.
-	deploymentRank = rankAt(slices.IndexFunc(rules[:], func(r rule) bool { return r.name == kvPressure })) + 0.99
-)
+// sourceRank leads, since nothing behind a source that is down can be judged.
+var sourceRank = rankAt(-1)
+
+// rankAbove is just above a rule's findings.
+func rankAbove(name string) float64 {
+	return rankAt(slices.IndexFunc(rules[:], func(r rule) bool { return r.name == name })) + 0.99
+}

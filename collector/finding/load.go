@@ -21,24 +21,32 @@ func busierThanPeers(e *evidence) fleet.Finding {
 	}
 	limits := e.limits
 	found := fleet.Finding{
-		Severity: fleet.Warning, Label: "hot", Chart: loadChart(e),
+		Severity: fleet.Warning, Label: "hot spot", Chart: loadChart(e),
 		Advice: "Compare its requests and its settings with its peers'. If they match, look at how the router spreads load.",
 	}
 	if own, usual, ok := e.compare(waiting); ok && own > e.bar(limits.hotWaiting) && usual <= nextToNone*own {
 		found.Severity, found.Rank = fleet.Critical, magnitude(own)
-		found.Summary = fmt.Sprintf("%s for a first token: it is hot while its peers have room", requestsWait(own))
+		found.Summary = fmt.Sprintf("%s for a first token: it is a hot spot, and its peers have room", requestsWait(own))
 		found.Evidence = fmt.Sprintf("%.0f waiting (limit %g), against %.0f on its median peer.", own, limits.hotWaiting, usual)
 		return found
 	}
+	if own, usual, ok := e.compare(queueTime); ok && own > e.bar(limits.queueP95S) && usual <= nextToNone*limits.queueP95S {
+		if _, slow := e.slow(queueTail); slow {
+			found.Severity, found.Chart = fleet.Critical, "queue_time"
+			found.Summary = fmt.Sprintf("Requests queue for %s: it is a hot spot, and its peers have room", latency(own))
+			found.Evidence = fmt.Sprintf("That is the last minute's mean (limit %s), against %s on its median peer.", latency(limits.queueP95S), latency(usual))
+			return found
+		}
+	}
 	if own, usual, ok := e.sustained(meanLoad, e.Inflight()); ok && own >= e.bar(limits.hotRequests) && own >= e.bar(limits.hotFactor)*usual {
 		found.Rank = magnitude(own)
-		found.Summary = fmt.Sprintf("It is hot: it holds %.0f requests where its peers hold %.0f", own, usual)
+		found.Summary = fmt.Sprintf("It is a hot spot: it holds %.0f requests where its peers hold %.0f", own, usual)
 		found.Evidence = fmt.Sprintf("%.1f in flight on average, against %.1f on its median peer (limit %g×).", own, usual, limits.hotFactor)
 		return found
 	}
 	if own, usual, ok := e.sustained(meanKV, e.Gauge(fleet.KVUsage)); ok && own-usual >= e.bar(limits.hotKVGap) && e.minute() != nil {
 		found.Chart = "kv_usage"
-		found.Summary = fmt.Sprintf("It is hot: its KV cache is %s full where its peers' are %s", percent(own), percent(usual))
+		found.Summary = fmt.Sprintf("It is a hot spot: its KV cache is %s full where its peers' are %s", percent(own), percent(usual))
 		found.Evidence = fmt.Sprintf("%.0f points above its median peer on average (limit %.0f).", 100*(own-usual), 100*limits.hotKVGap)
 		return found
 	}

@@ -23,7 +23,7 @@ type memory struct {
 	preemptions occurrences
 	// preemptingSince began the latest run of preemptions.
 	preemptingSince time.Time
-	// fastSince counts, by tail, the observations since the last slow one.
+	// fastSince counts, by tail, the observations since the last read with too many slow ones.
 	fastSince [len(tails)]float64
 	gpus      []gpuMemory
 	ports     []portMemory

@@ -14,6 +14,7 @@ const (
 	// These are compared among peers: Instances of one Proxy, model and role.
 	meanLoad measure = iota
 	waiting
+	queueTime
 	requestRate
 	promptSize
 	outputSize
@@ -42,6 +43,7 @@ func (m *memory) vitalsOf(in *fleet.Instance) (v vitals) {
 	}
 	minute := &in.Engine.Minute
 	done := minute.Increase(fleet.RequestsDone)
+	v[queueTime] = minute.Mean(fleet.QueueTime)
 	v[requestRate] = minute.Rate(fleet.RequestsDone).Or(v[requestRate])
 	if done.AtLeast(enoughRequests) {
 		v[promptSize], v[outputSize] = minute.Increase(fleet.PromptTokens).Over(done), minute.Increase(fleet.OutputTokens).Over(done)

@@ -26,7 +26,7 @@ const (
 func (m *memory) observeTails(latest *fleet.Activity, limits *Thresholds) {
 	for of, signal := range tails {
 		h, limit := latest.Histogram(signal), limits.p95(tail(of))
-		if all, beyond := countBeyond(h, limit); beyond > 0 || h.Sum > limit*all {
+		if all, beyond := countBeyond(h, limit); beyond > tailShare*all || h.Sum > limit*all {
 			m.fastSince[of] = 0
 		} else {
 			m.fastSince[of] += all
@@ -35,7 +35,7 @@ func (m *memory) observeTails(latest *fleet.Activity, limits *Thresholds) {
 }
 
 // slow returns the last minute's p95 if that is over the limit. A burst stays in that figure for a
-// minute after it has passed, so it does not begin to count while no new request is slow.
+// minute after it has passed, so it does not begin to count while new requests are fast.
 func (e *evidence) slow(of tail) (p95 float64, slow bool) {
 	minute := e.minute()
 	if minute == nil || e.raised == fleet.Healthy && e.fastSince[of] >= 1/tailShare {
