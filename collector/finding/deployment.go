@@ -15,32 +15,29 @@ type deployment struct {
 	stages  stages
 	readAt  time.Time
 
+	hasPrefill, hasDecode bool
+
 	// latches and verdicts are by position in bottlenecks.
 	latches  latches
 	verdicts [len(bottlenecks)]fleet.Verdict
 }
 
+// A bottleneck ranks below the causes that one worker can have, and above what they all then suffer.
 var bottlenecks = [...]struct {
-	kind        fleet.Bottleneck
-	rule, chart string
+	kind               fleet.Bottleneck
+	rule, chart, above string
 }{
-	{fleet.KVBound, kvPressure, "kv_usage"},
-	{fleet.DecodeBound, decodeBound, "kv_usage"},
-	{fleet.TransferBound, slowTransfer, "transfer_speed"},
-	{fleet.PrefillBound, prefillBound, "queue"},
+	{fleet.KVBound, kvPressure, "kv_usage", kvPressure},
+	{fleet.DecodeBound, decodeBound, "kv_usage", kvPressure},
+	{fleet.TransferBound, slowTransfer, "transfer_speed", slowTransfer},
+	{fleet.PrefillBound, prefillBound, "queue", kvPressure},
 }
-
-// unnamedModel stands for the model of workers that name none.
-const unnamedModel = "Prefill and decode"
 
 // deploymentOf enrols an Instance in its deployment, and returns nil if it is part of none.
 func (a *Assessor) deploymentOf(in *fleet.Instance) *deployment {
-	if role := in.Role(); role != fleet.RolePrefill && role != fleet.RoleDecode && role != fleet.RoleRouter {
-		return nil
-	}
-	name := in.Engine.Members[0].Model
+	name := in.Deployment()
 	if name == "" {
-		name = unnamedModel
+		return nil
 	}
 	d := a.deployments[name]
 	if d == nil {
@@ -48,31 +45,35 @@ func (a *Assessor) deploymentOf(in *fleet.Instance) *deployment {
 		a.deployments[name] = d
 	}
 	d.members, d.readAt = append(d.members, in), later(d.readAt, in.Engine.ReadAt())
+	d.hasPrefill, d.hasDecode = d.hasPrefill || in.Role() == fleet.RolePrefill, d.hasDecode || in.Role() == fleet.RoleDecode
 	for i := range in.Engine.Members {
 		d.targets = append(d.targets, &in.Engine.Members[i])
 	}
 	return d
 }
 
-func (d *deployment) reset() { d.members, d.targets = d.members[:0], d.targets[:0] }
+func (d *deployment) reset() {
+	d.members, d.targets, d.hasPrefill, d.hasDecode = d.members[:0], d.targets[:0], false, false
+}
 
 func (d *deployment) measure() { d.stages = stagesOf(d.targets) }
 
-func (d *deployment) split() bool { return d.stages.split() }
+// split counts workers that do not answer, so that a side which is out of sight is named as such.
+func (d *deployment) split() bool { return d.hasPrefill && d.hasDecode }
 
 func (d *deployment) firstToken() fleet.Reading { return d.stages.firstToken() }
 
 func (a *Assessor) judgeDeployments(s *fleet.Snapshot) {
 	for _, name := range slices.Sorted(maps.Keys(a.deployments)) {
 		if d := a.deployments[name]; d.split() {
-			d.judge(s, name, a.limits)
+			d.judge(s, name, a.limits, a.started)
 		} else {
 			d.latches = nil
 		}
 	}
 }
 
-func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds) {
+func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds, started time.Time) {
 	strict, eased := splitVerdict(&d.stages, limits.bars(false)), splitVerdict(&d.stages, limits.bars(true))
 	shown := noBottleneck(strict.Evidence, strict.Unseen)
 	for i, b := range bottlenecks {
@@ -84,18 +85,34 @@ func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds) {
 		if verdict.Bottleneck == b.kind && !limits.disabled[b.rule] {
 			d.verdicts[i] = verdict
 			found = fleet.Finding{
-				Rule: b.rule, Place: fleet.Place{Name: name}, Severity: fleet.Warning, Rank: deploymentRank, Chart: b.chart,
+				Rule: b.rule, Place: fleet.Place{Name: name}, Severity: fleet.Warning, Rank: rankAbove(b.above), Chart: b.chart,
 				Label: b.kind.Title(), Summary: verdict.Summary, Evidence: verdict.Evidence, Advice: verdict.Advice,
 			}
 		}
-		d.latches.step(i, found, limits.pace(s.At, d.readAt))
+		pace := limits.pace(s.At, d.readAt)
+		if found.Severity == fleet.Healthy || !d.suffers() {
+			pace = limits.pastBurst(pace, d.latches[i], started)
+		}
+		d.latches.step(i, found, pace)
 		if raised := d.latches.raised(i); raised != nil && shown.Bottleneck == fleet.NoBottleneck {
 			shown = d.verdicts[i]
 			s.Findings = append(s.Findings, d.withSymptoms(*raised))
 		}
 	}
+	if shown.Bottleneck == fleet.NoBottleneck && d.latches.pending() && strict.Bottleneck != fleet.NoBottleneck {
+		shown.Summary += " yet: it looks " + strict.Bottleneck.Title() + ", but that may be a burst"
+	}
 	shown.Model = name
 	s.Verdicts = append(s.Verdicts, shown)
+}
+
+func isSuffering(found fleet.Finding) bool {
+	return found.Rule == slowTransfer || slices.Contains(slowness, found.Rule)
+}
+
+// suffers reports whether a member's finding already shows that this is no burst.
+func (d *deployment) suffers() bool {
+	return slices.ContainsFunc(d.members, func(in *fleet.Instance) bool { return slices.ContainsFunc(in.Findings, isSuffering) })
 }
 
 // withSymptoms ranks the deployment's finding with its workers', and takes from them the slow first
@@ -106,7 +123,7 @@ func (d *deployment) withSymptoms(cause fleet.Finding) fleet.Finding {
 			if found.Rule == slowFirstToken && (cause.Symptoms == nil || in.Role() == fleet.RoleRouter) {
 				cause.Symptoms = []fleet.Finding{found}
 			}
-			if found.Rule == slowTransfer || slices.Contains(slowness, found.Rule) {
+			if isSuffering(found) {
 				cause.Severity = max(cause.Severity, found.Severity)
 			}
 			return found.Rule == slowFirstToken
