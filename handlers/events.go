@@ -14,19 +14,23 @@ import (
 
 const eventsPerPage = 12
 
-// eventMarks returns the marks for the charts of an Instance or of the fleet. Events are not kept by
-// model or role, and a run is not of this fleet.
+// eventMarks returns the marks for a Subject's charts. A model's are those of its deployment.
 func (s *server) eventMarks(ctx context.Context, r *request, subject trend.Subject, w history.Window) ([]chart.Mark, error) {
-	scope := subject.Scope
-	if subject.Runs != nil || scope.Kind != fleet.InstanceScope && scope != fleet.WholeFleet {
+	var place fleet.Place
+	switch {
+	case subject.Runs != nil, subject.Scope.Kind == fleet.RoleScope:
 		return nil, nil
+	case subject.Instance != nil:
+		place.Instance = subject.Instance.Key
+	default:
+		place.Name = subject.Scope.Name
 	}
 	period := r.retained()
 	if w.From.After(period.From) {
 		period.From = w.From
 	}
-	bursts, err := s.Archive.Bursts(ctx, fleet.Key{Proxy: scope.Proxy, ID: scope.Name}, period, w.Step)
-	return views.EventMarks(bursts, scope == fleet.WholeFleet), err
+	bursts, err := s.Archive.Bursts(ctx, place, period, w.Step)
+	return views.EventMarks(bursts, subject.Scope == fleet.WholeFleet), err
 }
 
 func (s *server) instanceEvents(ctx context.Context, r *request, key fleet.Key) (views.EventList, error) {

@@ -29,7 +29,7 @@ func TestARunsTimelineHasABarForEachRequestByConversation(t *testing.T) {
 		}
 	}
 	bars := c.page(path).first("#timeline").all(".mark")
-	wantPhrases(t, c.follow(bars[1]).first("#row-details").text(), "one · 2.000 s to 3.000 s", "to first token 250.0 25.0", "decode 750.0 75.0", "1,500, 150")
-	wantPhrases(t, c.follow(bars[4]).first("#row-details").text(), "<b>two", "503 Busy <script>no</script>", "500, 50")
+	wantPhrases(t, c.follow(bars[1]).first("#row-details").text(), "one · 2.000 s to 3.000 s", "to first token 250.0 25.0", "decode 750.0 75.0", "Prompt tokens 1,500")
+	wantPhrases(t, c.follow(bars[4]).first("#row-details").text(), "<b>two", "503 Busy <script>no</script>", "Prompt tokens 500")
 	wantPhrases(t, c.page(path+"?row=3").text(), "is not kept here")
 }

@@ -82,13 +82,14 @@ func countBursts(ctx context.Context, tx *sql.Tx, instants []int64) error {
 // Period is the time from From to To, both included.
 type Period struct{ From, To time.Time }
 
-// Bursts returns the Events of one Instance, or with the zero Key those of the whole fleet, in time
+// Bursts returns the Events of one Place, or with the zero Place those of the whole fleet, in time
 // order. Those of one Kind within one step make one Burst.
-func (a *Archive) Bursts(ctx context.Context, of fleet.Key, p Period, step time.Duration) ([]fleet.Burst, error) {
+func (a *Archive) Bursts(ctx context.Context, of fleet.Place, p Period, step time.Duration) ([]fleet.Burst, error) {
 	args := []any{p.From.UnixMilli(), p.To.UnixMilli(), step.Milliseconds()}
 	source := `sum(events) FROM bursts WHERE`
-	if of != (fleet.Key{}) {
-		source, args = `count(*) FROM events WHERE id = ?4 AND proxy = ?5 AND`, append(args, of.ID, of.Proxy)
+	if of != (fleet.Place{}) {
+		source = `count(*) FROM events WHERE id = ?4 AND proxy = ?5 AND place = ?6 AND`
+		args = append(args, of.Instance.ID, of.Instance.Proxy, of.Name)
 	}
 	return collect(ctx, a.db, func(rows *sql.Rows) (b fleet.Burst, err error) {
 		b.Event, err = scanEvent(rows, &b.Count)

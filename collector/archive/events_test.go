@@ -17,7 +17,7 @@ func event(second int64, id string, kind fleet.EventKind, severity fleet.Severit
 
 func wantBursts(t *testing.T, a *Archive, id string, step time.Duration, want string) {
 	t.Helper()
-	bursts, err := a.Bursts(t.Context(), fleet.Key{ID: id}, always, step)
+	bursts, err := a.Bursts(t.Context(), fleet.Place{Instance: fleet.Key{ID: id}}, always, step)
 	check(t, err)
 	var got []string
 	for _, b := range bursts {

@@ -13,6 +13,7 @@ import (
 const settling = 2 * time.Minute
 
 func (j *Journal) compareFindings(poll *archive.Poll, s *fleet.Snapshot) {
+	j.wakes.follow(s)
 	holding := make(map[fleet.FindingKey]bool, len(s.Findings))
 	for _, found := range s.Findings {
 		if !holding[found.Key()] {
@@ -52,6 +53,8 @@ func (j *Journal) hold(poll *archive.Poll, found fleet.Finding) {
 	case interrupted && found.Since.Sub(j.started) <= settling:
 		record = earlier
 		record.LastSeen, record.Interrupted = time.Time{}, false
+	case j.wakes.has(found, poll.At):
+		return
 	default:
 		record = archive.FindingRecord{Raised: poll.At}
 		poll.Events = append(poll.Events, fleet.Event{At: poll.At, Place: found.Place, Kind: fleet.FindingBegan, Severity: found.Severity, Detail: found.Summary})

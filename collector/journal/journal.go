@@ -21,13 +21,14 @@ type Journal struct {
 	states map[fleet.Key]fleet.State
 	// open are the findings that hold, and interrupted those that held when the last server stopped.
 	open, interrupted map[fleet.FindingKey]archive.FindingRecord
+	wakes             wakes
 }
 
 // Open goes on from where the archive's last server stopped. The Journal works despite an error,
 // knowing less of that.
 func Open(ctx context.Context, a *archive.Archive) (*Journal, error) {
 	j := &Journal{
-		archive: a, previous: &fleet.Snapshot{}, states: map[fleet.Key]fleet.State{},
+		archive: a, previous: &fleet.Snapshot{}, states: map[fleet.Key]fleet.State{}, wakes: wakes{},
 		open: map[fleet.FindingKey]archive.FindingRecord{}, interrupted: map[fleet.FindingKey]archive.FindingRecord{},
 	}
 	changes, err := a.LastStateChanges(ctx)

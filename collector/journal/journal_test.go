@@ -73,7 +73,12 @@ func found(rule string, severity fleet.Severity, since int64, symptoms ...fleet.
 
 func (r *rig) wantEvents(want string) {
 	r.Helper()
-	events, _, err := r.archive.Events(r.Context(), fleet.Key{}, always, 0, 100)
+	r.wantEventsFrom(0, want)
+}
+
+func (r *rig) wantEventsFrom(second int64, want string) {
+	r.Helper()
+	events, _, err := r.archive.Events(r.Context(), fleet.Key{}, archive.Period{From: time.Unix(second, 0), To: always.To}, 0, 100)
 	r.check(err)
 	var got []string
 	for _, e := range slices.Backward(events) {
@@ -136,6 +141,29 @@ func TestAFindingThatFoldsUnderItsCauseHasNotEnded(t *testing.T) {
 	r.poll(3, node(fleet.Alive, slow))
 	r.poll(4, node(fleet.Alive))
 	r.wantEpisodes("warning throttled 2-2 peak 2, warning slow 1-3 peak 1")
+}
+
+func TestASymptomThatOutlastsItsCauseIsNoNewIncidentAtFirst(t *testing.T) {
+	slow := found("slow", fleet.Warning, 1)
+	deployment := found("bound", fleet.Warning, 1, slow)
+	deployment.Place.Name = "model"
+	for name, cause := range map[string]*fleet.Snapshot{
+		"on the Instance": snapshot(10, node(fleet.Alive, found("throttled", fleet.Warning, 1, slow))),
+		"of a deployment": {At: time.Unix(10, 0), Findings: []fleet.Finding{deployment}, Instances: []*fleet.Instance{node(fleet.Alive)}},
+	} {
+		for _, test := range []struct {
+			since, at int64
+			more      string
+		}{{1, 70, ""}, {1, 140, ", 140 finding_began"}, {40, 70, ", 70 finding_began"}} {
+			t.Run(name, func(t *testing.T) {
+				r := newRig(t)
+				r.check(r.journal.Record(r.Context(), cause))
+				r.poll(13, node(fleet.Alive, slow))
+				r.poll(test.at, node(fleet.Alive, found("slow", fleet.Warning, test.since)))
+				r.wantEventsFrom(11, "13 finding_ended"+test.more)
+			})
+		}
+	}
 }
 
 func TestAFindingThatWasOpenWhenTheServerStopped(t *testing.T) {
