@@ -44,6 +44,7 @@ func TestADeploymentsVerdictIsShown(t *testing.T) {
 	for _, path := range []string{"/", "/engines", "/engines?role=prefill", "/engines?model=" + url.QueryEscape("org/m"), "/instances/" + prefill[len("prefill="):]} {
 		c.waitForText(path, verdict, "org/m", "Add decode capacity")
 	}
+	wantPhrases(t, c.body("/charts/kv_usage.svg?model=org/m"), "Finding began: Decode-bound")
 	wantNoPhrases(t, c.body("/engines?model=other"), verdict)
 	wantPhrases(t, c.body("/api/v1/engines"), `"verdicts":[{"model":"org/m","bottleneck":"decode"`, `"unseen":["KV transfer time"]`)
 	wantPhrases(t, c.body("/api/v1/engines?model=other"), `"verdicts":[]`)
