@@ -103,6 +103,18 @@ func TestADumpIsStoredOnceAndAnswersQueries(t *testing.T) {
 	equal(t, "after Delete", err, archive.ErrNotFound)
 }
 
+func TestAMetaRecordAsPeopleSaveIt(t *testing.T) {
+	const record = `{"trace":{"proxy_enqueue_ms":1000,"forward_start_ms":1010,"first_token_ms":1200,"forward_end_ms":1200,"ttft_observable":0}}`
+	for name, content := range map[string]string{
+		"clean":             record,
+		"rewritten numbers": strings.Replace(record, `:0}`, `:0.0}`, 1),
+		"under a title":     "# the slow one\r\n" + record + "\r\n",
+	} {
+		imported := must(newImporter(t).Upload(t.Context(), name, strings.NewReader(content)))
+		equal(t, name, imported.Report("").PhaseMs, "map[whole_reply:190]")
+	}
+}
+
 func TestDumpsOfOneRunFormATrend(t *testing.T) {
 	im := newImporter(t)
 	must(im.Upload(t.Context(), "eval_7.pt", strings.NewReader(dump(slimetest.Rollout(7, 1)))))

@@ -62,7 +62,7 @@ func ReadJSON(text io.Reader, add func(*trace.Row) error) error {
 }
 
 // ReadLines gives add a Row per [Timing] line of a log, per meta event of saved streams, and per
-// record that the benchmark client printed between its tables.
+// record among other text, such as the benchmark client's tables.
 func ReadLines(text io.Reader, add func(*trace.Row) error) error {
 	r := records{add: add}
 	lines := bufio.NewScanner(text)
@@ -78,7 +78,7 @@ func ReadLines(text io.Reader, add func(*trace.Row) error) error {
 			printed.Reset()
 		case printed.Len() > 0 || line == "{":
 			printed.WriteString(line)
-		case isEvent && strings.Contains(data, `"trace":`):
+		case (isEvent || strings.HasPrefix(line, "{")) && strings.Contains(data, `"trace":`):
 			err = r.read(strings.NewReader(data))
 		default:
 			var row *trace.Row

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"servescope/collector/fleet"
 	"servescope/collector/trace"
 	"servescope/collector/trace/pyjson"
 )
@@ -57,7 +58,7 @@ func spanOf(name string, stamps trace.Attrs) (trace.Span, error) {
 	s.Start, s.End = start, start
 	// A reply that is not streamed has a first_token_ms too, but it is the reply's end.
 	_, streamed := stamp(stamps, "first_token_ms")
-	streamed = streamed && stamps.Text("ttft_observable") != "0"
+	streamed = streamed && stamps.Number("ttft_observable") != fleet.Known(0)
 	for _, stretch := range stretches {
 		from, hasFrom := stamp(stamps, stretch.from)
 		to, hasTo := stamp(stamps, stretch.to)
