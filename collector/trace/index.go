@@ -125,14 +125,21 @@ type Index struct {
 
 	mu   sync.Mutex
 	kept map[choice]*selection
+	// sorted has all Entries in each order asked for, so that a new search does not sort again.
+	sorted map[ordering][]*Entry
 }
 
 // choice is a Query without its window.
 type choice struct {
-	text               string
-	attempt            int // or -1
-	failed, descending bool
-	sort               Sort
+	text    string
+	attempt int // or -1
+	failed  bool
+	ordering
+}
+
+type ordering struct {
+	sort       Sort
+	descending bool
 }
 
 type selection struct {
@@ -143,7 +150,7 @@ type selection struct {
 
 // NewIndex takes over a trace's Entries.
 func NewIndex(entries []Entry) *Index {
-	return &Index{entries: entries, kept: map[choice]*selection{}}
+	return &Index{entries: entries, kept: map[choice]*selection{}, sorted: map[ordering][]*Entry{}}
 }
 
 // Selection is the answer to a Query.
@@ -232,7 +239,7 @@ func (x *Index) Census(q Query, at Stamp) Census {
 
 func (x *Index) selection(q Query) *selection {
 	const keep = 16
-	c := choice{strings.ToLower(strings.TrimSpace(q.Text)), -1, q.Failed, q.Descending, q.Sort}
+	c := choice{strings.ToLower(strings.TrimSpace(q.Text)), -1, q.Failed, ordering{q.Sort, q.Descending}}
 	if q.Attempt != nil {
 		c.attempt = *q.Attempt
 	}
@@ -241,22 +248,33 @@ func (x *Index) selection(q Query) *selection {
 	if s := x.kept[c]; s != nil {
 		return s
 	}
-	s := &selection{}
-	for i := range x.entries {
-		if e := &x.entries[i]; c.matches(e) {
+	s, matches := &selection{}, c.matcher()
+	for _, e := range x.inOrder(c.ordering) {
+		if matches(e) {
 			if len(s.entries) == 0 {
 				s.start = e.Start
 			}
 			s.entries, s.start, s.end = append(s.entries, e), min(s.start, e.Start), max(s.end, e.End)
 		}
 	}
-	slices.SortFunc(s.entries, c.compare)
 	s.countRunning()
 	if len(x.kept) == keep {
 		clear(x.kept)
 	}
 	x.kept[c] = s
 	return s
+}
+
+func (x *Index) inOrder(o ordering) []*Entry {
+	if x.sorted[o] == nil {
+		all := make([]*Entry, len(x.entries))
+		for i := range all {
+			all[i] = &x.entries[i]
+		}
+		slices.SortFunc(all, o.compare)
+		x.sorted[o] = all
+	}
+	return x.sorted[o]
 }
 
 func (s *selection) countRunning() {
@@ -273,28 +291,27 @@ func (s *selection) countRunning() {
 	s.running = s.running[:steps]
 }
 
-func (c choice) matches(e *Entry) bool {
-	if c.failed && !e.Failed || c.attempt >= 0 && !slices.Contains(e.Attempts, c.attempt) {
-		return false
+func (c choice) matcher() func(*Entry) bool {
+	inAttrs := c.text
+	if !strings.Contains(c.text, "=") {
+		inAttrs = "=" + c.text + "\n"
 	}
+	found := func(e *Entry) bool { return strings.Contains(e.Words, c.text) || strings.Contains(e.Attrs, inAttrs) }
 	if number, ok := strings.CutPrefix(c.text, "#"); ok && Number(number).IsKnown() {
-		return e.Name == c.text
+		found = func(e *Entry) bool { return e.Name == c.text }
+	} else if whole, err := strconv.Unquote(c.text); err == nil {
+		found = func(e *Entry) bool {
+			return strings.Contains("\n"+e.Words+"\n", "\n"+whole+"\n") || strings.Contains(e.Words, c.text)
+		}
 	}
-	if whole, err := strconv.Unquote(c.text); err == nil && strings.Contains("\n"+e.Words+"\n", "\n"+whole+"\n") {
-		return true
+	return func(e *Entry) bool {
+		return (e.Failed || !c.failed) && (c.attempt < 0 || slices.Contains(e.Attempts, c.attempt)) && found(e)
 	}
-	if strings.Contains(e.Words, c.text) {
-		return true
-	}
-	if strings.Contains(c.text, "=") && strings.Contains(e.Attrs, c.text) {
-		return true
-	}
-	return strings.Contains(e.Attrs, "="+c.text+"\n")
 }
 
-func (c choice) compare(a, b *Entry) int {
+func (o ordering) compare(a, b *Entry) int {
 	var order int
-	switch c.sort {
+	switch o.sort {
 	case ByDuration:
 		order = cmp.Compare(a.Own, b.Own)
 	case ByReward:
@@ -308,7 +325,7 @@ func (c choice) compare(a, b *Entry) int {
 		order = a.OpenSpans - b.OpenSpans
 	}
 	order = cmp.Or(order, cmp.Compare(a.Start, b.Start), cmp.Compare(a.Row, b.Row))
-	if c.descending {
+	if o.descending {
 		return -order
 	}
 	return order
