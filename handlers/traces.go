@@ -83,13 +83,16 @@ func judged(s *trace.Summary) views.JudgedTrace {
 	return views.JudgedTrace{Summary: s, Verdict: new(finding.OfTrace(s))}
 }
 
-// trainingPanel shows the training run of the dump that the URL names, or else of the latest.
+// trainingPanel shows the training run of the dump that the URL names, or else the latest on
+// the first page of imports.
 func (s *server) trainingPanel(ctx context.Context, r *request) (templ.Component, error) {
 	all, err := s.Traces.List(ctx)
 	named := r.Params.Get("trace")
 	var run []trace.Summary
-	if i := slices.IndexFunc(all, func(t trace.Summary) bool { return t.ID == named || named == "" && t.Step.IsKnown() }); i >= 0 {
-		run = trace.TrainingRun(all, all[i].Origin)
+	for i := 0; i < len(all) && len(run) < 2; i++ {
+		if all[i].ID == named || named == "" && i < importsListed {
+			run = trace.TrainingRun(all, all[i].Origin)
+		}
 	}
 	return views.Training(r.View, run, named), err
 }

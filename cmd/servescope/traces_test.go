@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -128,6 +129,7 @@ func TestATracesPageAndJSONAgree(t *testing.T) {
 	wantPhrases(t, opened.first("#census").text(), "1 not started 2 running 0 ended", "1 in tool_call")
 	wantPhrases(t, opened.first("#row-details").text(), "transfer 1,400.0 56.0", "finish_reason length", "<i>why?</i>", "answer 0", "Reward 0.5")
 	wantPhrases(t, opened.first("#where").text(), "computing 36.0 % 1 900.0", toolError+" 1", "#0 group 0 1.25 s")
+	wantNoPhrases(t, c.body("/embed/timeline?trace="+path.Base(page)), "Wheel", "Click a point")
 	wantNoPhrases(t, c.body(page+"?row=1&span=first"), "<b>in time", "<i>why")
 	wantPhrases(t, c.page("/traces").first("#imports").text(), "rollout_0.pt slime dump PD decode-bound")
 
@@ -193,6 +195,7 @@ func TestATrainingRunLeadsFromItsTrendToOneSample(t *testing.T) {
 		writeDump(t, dumps, fmt.Sprintf("rollout_%d.pt", step), slimetest.Rollout(step, 4))
 	}
 	importTraces(t, "--server", c.url, dumps)
+	importTraces(t, "--server", c.url, writeDump(t, t.TempDir(), "a lone one.pt", eventfulRollout(true)))
 	trend := c.page("/traces").first("#training")
 	wantPhrases(t, trend.text(), "20 dumps", "Step 12: 0.375")
 	step := c.page(trend.first(".steps").all("a")[12].attribute("href"))
