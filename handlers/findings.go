@@ -39,7 +39,7 @@ func selectFindings(r *request, defaultState views.FindingState, defaultSize int
 
 // fillFindings reads the list's page: current findings from the Snapshot, then past ones from the archive.
 func (s *server) fillFindings(ctx context.Context, r *request, list *views.FindingList) (err error) {
-	current := list.Filter.Select(r.Snapshot.Findings)
+	current := list.Filter.Select(r.Findings)
 	list.CurrentTotal = len(current)
 	if list.State == views.PastFindings {
 		current = nil

@@ -48,7 +48,7 @@ func (s *server) findRun(ctx context.Context, r *request) (views.Run, error) {
 	first := subject.Runs[0]
 	return views.Run{
 		Run: first.Run, Phase: first.Phase, Scope: subject.Scope, Shown: first.View,
-		Figures: first.View.Summary(subject.Scope), Verdict: finding.OfRun(first.Targets, s.Thresholds),
+		Figures: first.Summary(subject.Scope), Verdict: finding.OfRun(first.Targets, s.Thresholds),
 	}, nil
 }
 
@@ -72,11 +72,11 @@ func (s *server) runChartsPanel(ctx context.Context, r *request) (templ.Componen
 	if err != nil {
 		return nil, err
 	}
-	key := r.ChartsKey()
+	key := []byte(r.ChartsKey())
 	for _, recording := range subject.Runs {
-		key += fmt.Sprintf(" %s@%d", recording.Derived, recording.Revision)
+		key = fmt.Appendf(key, " %s@%d", recording.Derived, recording.Revision)
 	}
-	doc, err := s.runCharts.get(nil, key, func() (*document, error) {
+	doc, err := s.runCharts.get(nil, string(key), func() (*document, error) {
 		return html(func(ctx context.Context, r *request) (templ.Component, error) { return drawRunCharts(ctx, r, subject) })(ctx, r)
 	})
 	if err != nil {

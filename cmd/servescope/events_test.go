@@ -27,10 +27,10 @@ func (c *console) events(query string) []listedEvent {
 }
 
 // waitForEvents returns once an Instance's events, apart from those of findings, are of these kinds.
-func (c *console) waitForEvents(id, want string) (events []listedEvent) {
+func (c *console) waitForEvents(id, want string) {
 	c.t.Helper()
 	eventually(c.t, func() string {
-		events = slices.DeleteFunc(c.events("instance="+id), func(e listedEvent) bool { return strings.HasPrefix(e.Kind, "finding_") })
+		events := slices.DeleteFunc(c.events("instance="+id), func(e listedEvent) bool { return strings.HasPrefix(e.Kind, "finding_") })
 		var kinds []string
 		for _, e := range events {
 			kinds = append(kinds, e.Kind)
@@ -40,7 +40,6 @@ func (c *console) waitForEvents(id, want string) (events []listedEvent) {
 		}
 		return ""
 	})
-	return events
 }
 
 func silent(id string) fake.Instance { return fake.Instance{ID: id, Silent: time.Minute} }

@@ -13,11 +13,11 @@ type runVerdict struct {
 }
 
 // verdictOf returns a run's verdict, and checks that its page states the same.
-func (c *console) verdictOf(report runReport, query string) runVerdict {
+func (c *console) verdictOf(report runReport) runVerdict {
 	c.t.Helper()
 	var reply struct{ Verdict runVerdict }
-	c.decode("/api/v1/runs/"+report.id()+query, &reply)
-	wantPhrases(c.t, c.page("/runs/"+report.id()+query).first("#verdict").text(), append(reply.Verdict.Unseen, reply.Verdict.Summary)...)
+	c.decode("/api/v1/runs/"+report.id(), &reply)
+	wantPhrases(c.t, c.page("/runs/"+report.id()).first("#verdict").text(), append(reply.Verdict.Unseen, reply.Verdict.Summary)...)
 	return reply.Verdict
 }
 
@@ -72,7 +72,7 @@ func TestARunsVerdict(t *testing.T) {
 		if test.roles != nil {
 			c.submit("/runs/"+report.id()+"/settings", "role:http://w0:1/metrics", test.roles[0], "role:http://w1:1/metrics", test.roles[1])
 		}
-		if got := c.verdictOf(report, ""); !strings.HasPrefix(got.Bottleneck+" "+got.Summary, test.want) {
+		if got := c.verdictOf(report); !strings.HasPrefix(got.Bottleneck+" "+got.Summary, test.want) {
 			t.Errorf("%s: %+v, want %q", name, got, test.want)
 		}
 	}
@@ -85,10 +85,10 @@ func TestARunsVerdictFollowsTheThresholdsAndSaysWhatItLacks(t *testing.T) {
 	c := start(t, "--thresholds", thresholds)
 	full := importRuns(t, "--server", c.url, writeStatistics(t, t.TempDir(), workerMeans{kv: 0.7}))[0]
 	blind := importRuns(t, "--server", c.url, clientOnly)[0]
-	if got := c.verdictOf(full, ""); got.Bottleneck != "kv" {
+	if got := c.verdictOf(full); got.Bottleneck != "kv" {
 		t.Errorf("at 70 %% with a limit of 60 %%: %+v", got)
 	}
-	if got := c.verdictOf(blind, ""); got.Bottleneck != "none" || len(got.Unseen) != 2 {
+	if got := c.verdictOf(blind); got.Bottleneck != "none" || len(got.Unseen) != 2 {
 		t.Errorf("without server metrics: %+v", got)
 	}
 	wantPhrases(t, c.page("/runs/compare?run="+full.id()+","+blind.id()).first("#verdicts").text(), "KV-bound no clear bottleneck")

@@ -355,7 +355,7 @@ func TestSampleRunsOnTheCommandLineAndTheirPages(t *testing.T) {
 		"agentx-vllm-c1": "decode", "agentx-vllm-c8": "decode", "agentx-vllm-lmcache-c32": "kv",
 		"dynamo-disagg": "none", "dynamo-trtllm-2p1d": "none", "vllm-dp2-mirrored": "none",
 	} {
-		if got := c.verdictOf(byName[name], ""); got.Bottleneck != want {
+		if got := c.verdictOf(byName[name]); got.Bottleneck != want {
 			t.Errorf("the verdict on %s is %+v, want %s", name, got, want)
 		}
 	}
