@@ -5,6 +5,7 @@ vars:
   LINT: go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
   HTMX: 2.0.11
   HTMX_4: 4.0.1
+  AXE: 4.14.1
   IDIOMORPH: 0.8.0
 
 tasks:
@@ -41,7 +42,7 @@ tasks:
       STAGE: dist/{{.NAME}}
     cmds:
       - defer: rm -rf {{.STAGE}}
-      - go build -trimpath -ldflags '-s -w' -o {{.STAGE}}/ ./cmd/{{.PROGRAM}}
+      - go build -buildvcs=auto -trimpath -ldflags '-s -w' -o {{.STAGE}}/ ./cmd/{{.PROGRAM}}
       - cp -R README.md docs {{.STAGE}}/
       - |
         go list -deps -f '{{`{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}`}}' ./cmd/{{.PROGRAM}} | sort -u |
@@ -72,16 +73,18 @@ tasks:
     cmd: go test -p 1 -run '^$' -bench . -benchtime 1x -timeout 90m ./...
 
   vendor:
-    desc: Copy htmx and idiomorph from npm, with their licences. htmx 4 is only for the portal test
+    desc: Copy htmx and idiomorph from npm, with their licences. htmx 4 and axe-core are only for tests
     vars:
       WORK:
         sh: mktemp -d
     cmds:
       - defer: rm -rf {{.WORK}}
-      - npm install --silent --ignore-scripts --no-save --prefix {{.WORK}} htmx.org@{{.HTMX}} idiomorph@{{.IDIOMORPH}} htmx4@npm:htmx.org@{{.HTMX_4}}
+      - npm install --silent --ignore-scripts --no-save --prefix {{.WORK}} htmx.org@{{.HTMX}} idiomorph@{{.IDIOMORPH}} htmx4@npm:htmx.org@{{.HTMX_4}} axe-core@{{.AXE}}
       - cp {{.WORK}}/node_modules/htmx.org/dist/htmx.min.js assets/third_party/
       - cp {{.WORK}}/node_modules/htmx.org/LICENSE assets/third_party/htmx.LICENSE
       - cp {{.WORK}}/node_modules/idiomorph/dist/idiomorph-ext.min.js assets/third_party/
       - cp {{.WORK}}/node_modules/idiomorph/LICENSE assets/third_party/idiomorph.LICENSE
       - cp {{.WORK}}/node_modules/htmx4/dist/htmx.min.js cmd/servescope/testdata/third_party/htmx4.min.js
       - cp {{.WORK}}/node_modules/htmx4/LICENSE cmd/servescope/testdata/third_party/htmx4.LICENSE
+      - cp {{.WORK}}/node_modules/axe-core/axe.min.js cmd/servescope/testdata/third_party/
+      - cp {{.WORK}}/node_modules/axe-core/LICENSE cmd/servescope/testdata/third_party/axe.LICENSE

@@ -43,16 +43,17 @@ func gzipped(head, filler string, mib int) []byte {
 		writer.Close()
 		return packed.Bytes()
 	}
-	return append(member(head), bytes.Repeat(member(strings.Repeat(filler, 1<<20/len(filler))), mib)...)
+	return slices.Concat(member(head), bytes.Repeat(member(strings.Repeat(filler, 1<<20/len(filler))), mib))
 }
 
-func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+// tooDeep passes the limit on nesting once it is put inside anything.
+var tooDeep = strings.Repeat("[", 200) + strings.Repeat("]", 200)
 
 func TestEveryLimitHoldsUnderACapOnMemoryAndTime(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs a program of its own building, which a race detector would not be in")
 	}
-	t.Parallel()
+	// It is not parallel: a source that is starved of the processor times out before any limit.
 	program := capped{buildProgram(t)}
 	t.Run("replies", program.testReplies)
 	t.Run("requests", program.testRequests)
@@ -81,7 +82,7 @@ func (p capped) testReplies(t *testing.T) {
 		"Proxy, packed":       {"--proxy", fake.ListPath, packed, "limit of 256 MiB"},
 		"Proxy, rows":         {"--proxy", fake.ListPath, fake.Text(zeros), "limit of 100000 rows"},
 		"Proxy, values":       {"--proxy", fake.ListPath, fake.Text(`[{"instance_id":"a","tags":` + zeros + `}]`), "limit of 100000 values"},
-		"Proxy, nesting":      {"--proxy", fake.ListPath, fake.Text(`[{"instance_id":"a","meta":{"a":` + nested(200) + `}}]`), "limit of 200 levels"},
+		"Proxy, nesting":      {"--proxy", fake.ListPath, fake.Text(`[{"instance_id":"a","meta":{"a":` + tooDeep + `}}]`), "limit of 200 levels"},
 		"Scheduler, endless":  {"--scheduler", fake.ProxiesPath, endless, "limit of 256 MiB"},
 		"Scheduler, declared": {"--scheduler", fake.ProxiesPath, announced, "limit of 256 MiB"},
 		"engine, endless":     {"--engine", "/metrics", endless, "limit of 32 MiB"},
@@ -89,10 +90,11 @@ func (p capped) testReplies(t *testing.T) {
 		"agent, endless":      {"--agent", cacheroute.SnapshotRoute, endless, "limit of 32 MiB"},
 		"agent, packed":       {"--agent", cacheroute.SnapshotRoute, packed, "limit of 32 MiB"},
 		"agent, values":       {"--agent", cacheroute.SnapshotRoute, fake.Text(`{"devices":{"gpu":` + zeros + `}}`), "limit of 100000 values"},
-		"agent, nesting":      {"--agent", cacheroute.SnapshotRoute, fake.Text(`{"devices":{},"a":` + nested(200) + `}`), "limit of 200 levels"},
+		"agent, nesting":      {"--agent", cacheroute.SnapshotRoute, fake.Text(`{"devices":{},"a":` + tooDeep + `}`), "limit of 200 levels"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source := fake.NewProxy(t, fake.Instance{ID: "a"})
+			source.Handle(fake.StatusPath, fake.Text(`{"ttl_s":30,"total_instances":10000}`)) // earns the list more time
 			source.Handle(test.route, test.reply)
 			c := p.serve(t, test.flag, source.Address, "--proxy", fake.NewProxy(t, fake.Fleet(1)...).Address)
 			eventually(t, func() string { return lacking(c.body("/api/v1/diagnostics")+c.get("/instances/a").body, test.want) })
@@ -146,9 +148,9 @@ func (p capped) testFiles(t *testing.T) {
 		"long line.jsonl":  record + strings.Repeat("a", 64<<20+1) + "\n" + record,
 		"long line.gz":     string(gzipped(record, "a", 1024)),
 		"long line.log":    timing + strings.Repeat("a", 64<<20) + "\n",
-		"deep record.json": record + `{"extra":` + nested(200) + "}\n" + record,
-		"deep export.json": `{"benchmark_id":"b","metrics":{"a":{"type":"gauge","series":[{"endpoint_url":"a:1","extra":` + nested(200) + `}]}}}`,
-		"deep otlp.json":   `{"resourceSpans":` + nested(200) + `}`,
+		"deep record.json": record + `{"extra":` + tooDeep + "}\n" + record,
+		"deep export.json": `{"benchmark_id":"b","metrics":{"a":{"type":"gauge","series":[{"endpoint_url":"a:1","extra":` + tooDeep + `}]}}}`,
+		"deep otlp.json":   `{"resourceSpans":` + tooDeep + `}`,
 	} {
 		writeFile(t, filepath.Join(files, name), text)
 	}
