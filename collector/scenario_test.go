@@ -89,12 +89,12 @@ func (v victims) admits(in *fleet.Instance, s *fleet.Snapshot) bool {
 	}[v]
 }
 
-// play injects the mishap into a fleet that has been healthy for a while, and looks once, two
-// minutes later. It returns what is wrong with the top finding then.
+// play injects the mishap into a fleet that has been healthy for a while, and looks once, 150 s
+// later. It returns what is wrong with the top finding then.
 func (sc scenario) play(t *testing.T, seed uint64) (complaint string) {
 	random := rand.New(rand.NewPCG(seed, 2))
 	s := simulate(t, randomFleet(seed, sc.on >= prefillWorker, random), *scenarioPoll)
-	healthy := s.run(80*time.Second, nil)
+	healthy := s.run(70*time.Second, nil)
 	var ids []string
 	for _, in := range healthy.Instances {
 		if sc.on.admits(in, healthy) {
@@ -113,7 +113,7 @@ func (sc scenario) play(t *testing.T, seed uint64) (complaint string) {
 	for _, fault.On = range ids {
 		s.check(s.Inject(fault))
 	}
-	wait := 2 * time.Minute
+	wait := 150 * time.Second
 	if sc.mishap == demo.DeadPort {
 		wait = 5 * time.Minute
 	}

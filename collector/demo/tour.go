@@ -7,7 +7,7 @@ const (
 	// last minute's figures have recovered.
 	tourStart  = 6 * time.Second
 	tourTurn   = 4 * time.Minute
-	tourLength = 130 * time.Second
+	tourLength = 150 * time.Second
 	tourOnset  = 6 * time.Second
 )
 

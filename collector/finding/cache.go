@@ -12,7 +12,7 @@ const (
 	// kvHysteresis is how far usage must fall below its limit for the finding to clear.
 	kvHysteresis = 0.05
 	// preemptionPauseS without a preemption ends a run of them.
-	preemptionPauseS = 45
+	preemptionPauseS = 45.0
 
 	// A hit rate's usual level is its average over usualHitsS, once leastHitsS have been seen.
 	usualHitsS, leastHitsS = 900, 45
@@ -101,7 +101,8 @@ func preempting(e *evidence) fleet.Finding {
 	}
 	perS, _ := e.minute().Rate(fleet.Preemptions).Get()
 	lastedS := e.preemptions[reads-1].Sub(e.preemptingSince).Seconds()
-	if perS == 0 || lastedS < e.limits.burstS {
+	stopped := e.raised == fleet.Healthy && e.preemptions.within(preemptionPauseS/2, e.now) == 0
+	if perS == 0 || stopped || lastedS < e.limits.burstS {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{

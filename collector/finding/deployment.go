@@ -13,7 +13,8 @@ type deployment struct {
 	members []*fleet.Instance
 	targets []*fleet.Target
 	stages  stages
-	readAt  time.Time
+	// boundAt is when it last had a bottleneck.
+	readAt, boundAt time.Time
 
 	hasPrefill, hasDecode bool
 
@@ -95,12 +96,15 @@ func (d *deployment) judge(s *fleet.Snapshot, name string, limits *Thresholds, s
 		}
 		d.latches.step(i, found, pace)
 		if raised := d.latches.raised(i); raised != nil && shown.Bottleneck == fleet.NoBottleneck {
-			shown = d.verdicts[i]
+			shown, d.boundAt = d.verdicts[i], s.At
 			s.Findings = append(s.Findings, d.withSymptoms(*raised))
 		}
 	}
 	if shown.Bottleneck == fleet.NoBottleneck && d.latches.pending() && strict.Bottleneck != fleet.NoBottleneck {
 		shown.Summary += " yet: it looks " + strict.Bottleneck.Title() + ", but that may be a burst"
+	}
+	if shown.Bottleneck == fleet.NoBottleneck && s.At.Sub(d.boundAt) < duration(limits.burstS) {
+		d.takeSlowFirstTokens() // they are the bottleneck's wake
 	}
 	shown.Model = name
 	s.Verdicts = append(s.Verdicts, shown)
@@ -115,22 +119,31 @@ func (d *deployment) suffers() bool {
 	return slices.ContainsFunc(d.members, func(in *fleet.Instance) bool { return slices.ContainsFunc(in.Findings, isSuffering) })
 }
 
-// withSymptoms ranks the deployment's finding with its workers', and takes from them the slow first
-// tokens that they all then have, whichever side is to blame.
+// withSymptoms makes the deployment's finding as severe as its workers', and critical if users feel it.
 func (d *deployment) withSymptoms(cause fleet.Finding) fleet.Finding {
 	for _, in := range d.members {
-		in.Findings = slices.DeleteFunc(in.Findings, func(found fleet.Finding) bool {
-			if found.Rule == slowFirstToken && (cause.Symptoms == nil || in.Role() == fleet.RoleRouter) {
-				cause.Symptoms = []fleet.Finding{found}
-			}
+		for _, found := range in.Findings {
 			if isSuffering(found) {
 				cause.Severity = max(cause.Severity, found.Severity)
+			}
+		}
+	}
+	if cause.Symptoms = d.takeSlowFirstTokens(); cause.Symptoms != nil {
+		cause.Severity = fleet.Critical
+	}
+	return cause
+}
+
+// takeSlowFirstTokens takes from the members a finding that they all have, whichever side is to
+// blame. It returns one, the router's if there is a router.
+func (d *deployment) takeSlowFirstTokens() (taken []fleet.Finding) {
+	for _, in := range d.members {
+		in.Findings = slices.DeleteFunc(in.Findings, func(found fleet.Finding) bool {
+			if found.Rule == slowFirstToken && (taken == nil || in.Role() == fleet.RoleRouter) {
+				taken = []fleet.Finding{found}
 			}
 			return found.Rule == slowFirstToken
 		})
 	}
-	if cause.Symptoms != nil {
-		cause.Severity = fleet.Critical
-	}
-	return cause
+	return taken
 }

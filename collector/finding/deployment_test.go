@@ -59,7 +59,7 @@ func TestADeploymentsVerdict(t *testing.T) {
 				strings.Contains(early.Summary, "may be a burst") != (c.want != fleet.NoBottleneck) {
 				t.Errorf("after 12 s: %+v", early)
 			}
-			got := w.run(60, changes...).last.Verdicts[0]
+			got := w.run(90, changes...).last.Verdicts[0]
 			if got.Model != "m" || got.Bottleneck != c.want || strings.Join(got.Unseen, ", ") != c.unseen {
 				t.Errorf("got %+v, want %s without %q", got, c.want, c.unseen)
 			}

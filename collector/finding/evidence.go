@@ -34,6 +34,12 @@ func (e *evidence) bar(limit float64) float64 {
 	return limit
 }
 
+// recovered reports whether the latest read is back under a limit that the last minute's figure is
+// still over. That keeps a finding from beginning, and leaves its end to the slower figure.
+func (e *evidence) recovered(latest fleet.Reading, limit float64) bool {
+	return e.raised == fleet.Healthy && latest.IsKnown() && !latest.AtLeast(easing*limit)
+}
+
 // works reports whether the Instance serves requests itself. A router's load is that of its workers.
 func (e *evidence) works() bool { return e.State == fleet.Alive && e.Role() != fleet.RoleRouter }
 

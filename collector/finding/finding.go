@@ -94,7 +94,7 @@ var rules = [...]rule{
 	{name: queueBuildup, check: queueing, delay: pastBurst, explains: []string{slowFirstToken}},
 	{name: slowDecode, check: slowTokens, delay: pastBurst},
 	{name: slowFirstToken, check: slowFirstTokens, delay: pastBurst},
-	{name: instanceStale, check: silent, delay: atOnce},
+	{name: instanceStale, check: silent, delay: atOnce, explains: []string{sourceDown}, describes: true},
 	{name: sourceDown, check: unreachable},
 	{name: gpuHot, check: hotGPU, delay: deviceReads},
 	{name: admission, check: refusing},

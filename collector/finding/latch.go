@@ -32,7 +32,7 @@ func (t *Thresholds) pace(now, readAt time.Time) pace {
 // pastBurst makes a condition outlast a burst of traffic. One that was there when the watch
 // began may have done so already, and whoever opens the console in an incident should not wait.
 func (t *Thresholds) pastBurst(p pace, l *latch, started time.Time) pace {
-	if l == nil || l.found.Since.Sub(started) > p.fireAfter {
+	if l == nil || l.found.Since.Sub(started) > p.fireAfter/2 {
 		p.fireAfter = max(p.fireAfter, duration(t.burstS))
 	}
 	return p
@@ -78,6 +78,7 @@ func (ls *latches) step(index int, found fleet.Finding, p pace) {
 		l.severe = p.now
 	}
 	found.Since = cmp.Or(l.found.Since, found.Since, p.now)
+	found.Rank = max(found.Rank, l.found.Rank) // or the order of a list would follow every wobble
 	l.found, l.held = found, p.now
 	// A slow source is not read at every poll, and one reading seen twice confirms nothing.
 	l.raised = l.raised || p.fireAfter == 0 || p.now.Sub(found.Since) >= p.fireAfter && p.readAt.After(l.firstRead)

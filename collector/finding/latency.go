@@ -71,7 +71,8 @@ func slowTokens(e *evidence) fleet.Finding {
 func slowerThanPeers(e *evidence) fleet.Finding {
 	own, usual, ok := e.compare(tokenTime)
 	if !ok || usual == 0 || own < e.bar(e.limits.perTokenFactor)*usual || !e.works() || e.minute() == nil ||
-		!e.vitals[outputSize].IsKnown() || e.exceeds(promptSize, largerRequests) || e.exceeds(outputSize, largerRequests) {
+		!e.vitals[outputSize].IsKnown() || e.exceeds(promptSize, largerRequests) || e.exceeds(outputSize, largerRequests) ||
+		e.recovered(e.Engine.Latest.Mean(fleet.TPOT), e.limits.perTokenFactor*usual) {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{

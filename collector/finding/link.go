@@ -87,10 +87,14 @@ func portTrouble(e *evidence, p *portMemory) fleet.Finding {
 		}
 	}
 	if expected := expectedMbps(p, e.ports); p.up && p.speedMbps > 0 && p.speedMbps < expected {
-		return fleet.Finding{
+		found := fleet.Finding{
 			Label: "slow link", Summary: fmt.Sprintf("runs at %g Gb/s instead of %g", p.speedMbps/1000, expected/1000),
-			Evidence: "Its siblings run at the higher rate, or it did itself.",
+			Evidence: "The other ports of its model run at the higher rate.",
 		}
+		if expected == p.topMbps {
+			found.Evidence = "It ran at the higher rate before."
+		}
+		return found
 	}
 	return fleet.Finding{}
 }

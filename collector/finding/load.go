@@ -34,7 +34,7 @@ func busierThanPeers(e *evidence) fleet.Finding {
 		if _, slow := e.slow(queueTail); slow {
 			found.Severity, found.Chart = fleet.Critical, "queue_time"
 			found.Summary = fmt.Sprintf("Requests queue for %s: it is a hot spot, and its peers have room", latency(own))
-			found.Evidence = fmt.Sprintf("That is the last minute's mean (limit %s), against %s on its median peer.", latency(limits.queueP95S), latency(usual))
+			found.Evidence = fmt.Sprintf("Mean queue time is %s (limit %s), against %s on its median peer.", latency(own), latency(limits.queueP95S), latency(usual))
 			return found
 		}
 	}

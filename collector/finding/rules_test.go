@@ -120,12 +120,19 @@ func TestABurstIsNoFinding(t *testing.T) {
 	w, swamped := settledWatch(t), onFirst(holding(20, 12))
 	w.run(45, swamped).want("").run(30).want("")
 	// A count that dips for one poll has not recovered.
-	w.run(30, swamped).run(3).run(30, swamped).want("n0 critical hot_instance+queue_buildup")
+	w.run(45, swamped).run(3).run(45, swamped).want("n0 critical hot_instance+queue_buildup")
 }
 
 func TestABurstsWakeInTheP95IsNoFinding(t *testing.T) {
 	wake := onFirst(func(in *fleet.Instance) { in.Engine.Minute.SetHistogram(fleet.TTFT, allTaking(5, 120)) })
 	settledWatch(t).run(21, onFirst(taking(fleet.TTFT, 5))).run(60, wake).want("")
+}
+
+func TestAFadingSymptomGoesWithItsCause(t *testing.T) {
+	cause, slow := throttle(fleet.ThrottleOverheated), onFirst(taking(fleet.TPOT, 0.05))
+	wake := onFirst(func(in *fleet.Instance) { in.Engine.Minute.SetHistogram(fleet.TPOT, allTaking(0.04, 120)) })
+	settledWatch(t).run(60, cause, slow).run(27, wake).want("n0 critical gpu_throttled+slow_decode").run(3, wake).want("").run(30, wake).want("")
+	settledWatch(t).run(60, cause, slow).run(30, slow).want("n0 warning slow_decode")
 }
 
 func TestTroubleThatIsConfirmedOrAlreadyThereDoesNotWaitForABurstToPass(t *testing.T) {
@@ -137,6 +144,19 @@ func TestTroubleThatIsConfirmedOrAlreadyThereDoesNotWaitForABurstToPass(t *testi
 		t.Error("it gives the all-clear while a rule waits")
 	}
 	w.run(12, swamped).want("n0 critical hot_instance+queue_buildup")
+}
+
+func TestTheOrderHoldsStillWhileValuesWobble(t *testing.T) {
+	queues := func(first, second float64) change {
+		return func(all []*fleet.Instance) []*fleet.Instance {
+			holding(50, first)(all[0])
+			holding(50, second)(all[1])
+			holding(50, 6)(all[2])
+			return all
+		}
+	}
+	const want = "n0 warning queue_buildup, n1 warning queue_buildup, n2 warning queue_buildup"
+	settledWatch(t).run(120, queues(17, 17)).want(want).run(3, queues(15, 17)).want(want)
 }
 
 func TestRecurringHardwareTrouble(t *testing.T) {

@@ -35,7 +35,7 @@ type Thresholds struct {
 func Defaults(poll time.Duration) *Thresholds {
 	polls := func(n float64) float64 { return n * min(poll, 3*time.Second).Seconds() }
 	return &Thresholds{
-		fireAfterS: polls(5), clearAfterS: polls(10), burstS: polls(20), averageOverS: polls(20),
+		fireAfterS: polls(5), clearAfterS: polls(10), burstS: polls(30), averageOverS: polls(20),
 		disabled:     map[string]bool{},
 		vanishedForS: 900,
 		hotFactor:    2, hotRequests: 5, hotKVGap: 0.3, hotWaiting: 5,

@@ -11,17 +11,22 @@ const transferAdvice = "Check the RDMA links between prefill and decode, and tha
 
 // copySeconds returns the mean time of a request's KV copy. SGLang's own speed figure is wrong in
 // both directions, so only a clock counts.
-func copySeconds(t *fleet.Target) fleet.Reading {
+func copySeconds(t *fleet.Target) fleet.Reading { return copySecondsIn(t, &t.Minute) }
+
+func copySecondsIn(t *fleet.Target, span *fleet.Activity) fleet.Reading {
 	// Without a clock's metric, TransferSeconds is only the weight of a speed.
 	if from := t.Found[fleet.TransferSeconds]; !strings.Contains(from, "_latency_") && !strings.Contains(from, "_time_") {
 		return fleet.Reading{}
 	}
-	return t.Minute.Increase(fleet.TransferSeconds).Over(t.Minute.Increase(fleet.RequestsDone))
+	return span.Increase(fleet.TransferSeconds).Over(span.Increase(fleet.RequestsDone))
 }
 
 func slowCopy(e *evidence) fleet.Finding {
 	own, usual, compared := e.compare(copyTime)
 	if own == 0 || own < e.bar(e.limits.copyAtLeastS) || e.minute() == nil {
+		return fleet.Finding{}
+	}
+	if t := &e.Engine.Members[0]; e.recovered(copySecondsIn(t, &t.Latest), own/2) {
 		return fleet.Finding{}
 	}
 	firstToken := e.minute().Mean(fleet.TTFT)

@@ -47,7 +47,7 @@ func (s *stage) describe(name string) string {
 		parts = append(parts, "queue time "+latency(seconds))
 	}
 	if count, _ := s.preemptions.Get(); count >= 1 {
-		parts = append(parts, fmt.Sprintf("preemptions %.0f", count))
+		parts = append(parts, fmt.Sprintf("%.0f preemptions among all", count))
 	}
 	if parts == nil {
 		return ""
