@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	fake "servescope/collector/cacheroute/cacheroutetest"
 	"servescope/views/browsertest"
 )
 
@@ -50,6 +51,17 @@ func TestADeploymentsVerdictIsShown(t *testing.T) {
 
 	calm := start(t, "--engine", prefill, "--engine", worker("decode", 0.4))
 	calm.waitForText("/engines", "No clear bottleneck", "Not seen KV transfer time")
+}
+
+func TestThereIsNoAllClearDuringABurst(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "limits.yaml")
+	writeFile(t, path, "delays: {fire_after_seconds: 0, burst_seconds: 3600}")
+	proxy := fake.NewProxy(t, atCPU("a", 10), atCPU("b", 10))
+	c := start(t, "--proxy", proxy.Address, "--thresholds", path)
+	c.waitForText("/fragments/findings", "No Instance needs attention")
+	proxy.Set(atCPU("a", 10), swamped("b"))
+	c.waitForText("/fragments/findings", "Watching b : hot spot since", "only a burst")
 }
 
 func TestABadThresholdsFileStopsTheStart(t *testing.T) {

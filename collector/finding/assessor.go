@@ -49,6 +49,7 @@ func (a *Assessor) Assess(s *fleet.Snapshot) {
 		e.sharesGPUs = a.gpuOwners[firstGPU(in)] > 1
 		in.Findings = judge(e)
 		pending = pending || e.latches.pending()
+		s.Suspect = e.olderSuspect(s.Suspect)
 	}
 	a.judgeDeployments(s)
 	a.judgeSources(s)

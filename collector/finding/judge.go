@@ -81,3 +81,18 @@ func (e *evidence) corroborates(r *rule) bool {
 	}
 	return false
 }
+
+// olderSuspect returns what would have fired here but for the wait for a burst to pass, if that began before other.
+func (e *evidence) olderSuspect(other fleet.Suspect) fleet.Suspect {
+	if len(e.latches) == 0 {
+		return other
+	}
+	for i := range rules {
+		l := e.latches[i]
+		if l != nil && !l.raised && rules[i].delay == pastBurst && l.held.Sub(l.found.Since) >= duration(e.limits.fireAfterS) &&
+			(other.Label == "" || l.found.Since.Before(other.Since)) {
+			other = fleet.Suspect{Instance: e.Key, Label: l.found.Label, Since: l.found.Since}
+		}
+	}
+	return other
+}

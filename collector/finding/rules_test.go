@@ -89,7 +89,7 @@ func TestEachRule(t *testing.T) {
 		})}, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := settledWatch(t).run(180, c.changes...)
+			w := settledWatch(t).run(210, c.changes...)
 			if w.want(c.want); c.want != "" {
 				w.want(c.want, c.phrase)
 			}
@@ -118,7 +118,12 @@ func TestOneReadOfTheDevicesConfirmsNothing(t *testing.T) {
 
 func TestABurstIsNoFinding(t *testing.T) {
 	w, swamped := settledWatch(t), onFirst(holding(20, 12))
-	w.run(45, swamped).want("").run(30).want("")
+	if suspect := w.run(45, swamped).want("").last.Suspect; suspect.Instance.ID != "n0" || suspect.Label != "hot spot" {
+		t.Errorf("it suspects %+v", suspect)
+	}
+	if suspect := w.run(30).want("").last.Suspect; suspect.Label != "" {
+		t.Errorf("it still suspects %+v", suspect)
+	}
 	// A count that dips for one poll has not recovered.
 	w.run(45, swamped).run(3).run(45, swamped).want("n0 critical hot_instance+queue_buildup")
 }

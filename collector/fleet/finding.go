@@ -39,6 +39,13 @@ type Finding struct {
 	Rank float64
 }
 
+// Suspect is what would be a Finding on an Instance if it lasted.
+type Suspect struct {
+	Instance Key
+	Label    string
+	Since    time.Time
+}
+
 // Place is where a Finding is: an Instance, or else something that Name words, such as "Proxy p1".
 type Place struct {
 	Instance Key

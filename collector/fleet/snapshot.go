@@ -23,6 +23,8 @@ type Snapshot struct {
 	Findings []Finding
 	// Undecided says that watching has just begun, and a rule waits for more polls before it fires.
 	Undecided bool
+	// Suspect is the oldest trouble that may yet turn out to be a burst of traffic, or the zero value.
+	Suspect Suspect
 	// Verdicts has one for each deployment with prefill and decode apart.
 	Verdicts []Verdict
 	Heat     HeatLimits

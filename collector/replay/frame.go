@@ -15,6 +15,7 @@ type frame struct {
 	TargetsFile fleet.TargetsFile
 	Warnings    []string
 	Undecided   bool
+	Suspect     fleet.Suspect `json:",omitzero"`
 	Verdicts    []fleet.Verdict
 	Heat        fleet.HeatLimits
 	// Findings and Agents are those that belong to no Instance.
@@ -45,7 +46,7 @@ type target struct {
 func newFrame(s *fleet.Snapshot, instances []*fleet.Instance, dropped []fleet.Key) *frame {
 	f := &frame{
 		Proxies: s.Proxies, Scheduler: s.Scheduler, KDNs: s.KDNs, TargetsFile: s.TargetsFile, Warnings: s.Warnings,
-		Undecided: s.Undecided, Verdicts: s.Verdicts, Heat: s.Heat, Findings: sourceFindings(s),
+		Undecided: s.Undecided, Suspect: s.Suspect, Verdicts: s.Verdicts, Heat: s.Heat, Findings: sourceFindings(s),
 		Agents:  slices.DeleteFunc(slices.Clone(s.Agents), func(a *fleet.Agent) bool { return len(a.Serves) > 0 }),
 		Dropped: dropped, Instances: make([]instance, len(instances)), Sought: map[fleet.Kind]map[fleet.Signal]fleet.Sought{},
 	}
@@ -112,7 +113,7 @@ func (l listed) apply(f *frame) {
 // seal completes a Snapshot with the Instances, and with the sources as of the last frame.
 func (l listed) seal(s *fleet.Snapshot, last *frame) {
 	s.Proxies, s.Scheduler, s.KDNs, s.Warnings = last.Proxies, last.Scheduler, last.KDNs, last.Warnings
-	s.Undecided, s.Verdicts, s.Heat = last.Undecided, last.Verdicts, last.Heat
+	s.Undecided, s.Suspect, s.Verdicts, s.Heat = last.Undecided, last.Suspect, last.Verdicts, last.Heat
 	s.Findings, s.Agents = last.Findings, last.Agents
 	engines := fleet.Engines{File: last.TargetsFile}
 	// Instances may share an agent or a target.

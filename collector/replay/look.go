@@ -64,6 +64,7 @@ func lookOfSources(s *fleet.Snapshot) look {
 		note(&l, [2]string{kdn.ID, string(kdn.State)})
 	}
 	note(&l, s.Undecided)
+	note(&l, s.Suspect.Instance)
 	for _, verdict := range s.Verdicts {
 		note(&l, [2]string{verdict.Model, string(verdict.Bottleneck)})
 	}
