@@ -201,8 +201,13 @@ func TestTheDemoStagesItsFaultsInTurn(t *testing.T) {
 		for _, left := range s.run(2*time.Minute, nil).Findings {
 			t.Errorf("before %s: %s", want, describe(left))
 		}
-		if top := append(s.run(2*time.Minute, nil).Findings, fleet.Finding{})[0]; top.Rule != want {
+		top := append(s.run(2*time.Minute, nil).Findings, fleet.Finding{})[0]
+		if top.Rule != want {
 			t.Errorf("want %s, got %s", want, describe(top))
+		}
+		// The simulated engines preempt only when their cache is full, so that rule is never the top one.
+		if want == "kv_pressure" && !slices.ContainsFunc(top.Symptoms, func(f fleet.Finding) bool { return f.Rule == "preemption" }) {
+			t.Errorf("no preemption under %s", describe(top))
 		}
 	}
 }

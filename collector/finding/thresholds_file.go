@@ -46,7 +46,7 @@ func (t *Thresholds) parse(text []byte) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return err
+			return fmt.Errorf("it is neither JSON nor YAML indented with plain spaces: %w", err)
 		}
 		if err := eachEntry(document.Content[0], "the file", t.setSection); err != nil {
 			return err
