@@ -63,13 +63,14 @@ func (s *server) sendError(err error, c echo.Context) error {
 	}
 	path := c.Request().URL.Path
 	reply, ok := errors.AsType[refusal](err)
-	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
+	switch routing, isRouting := errors.AsType[*echo.HTTPError](err); {
+	case isRouting:
 		reply = refusal{status: routing.Code, message: fmt.Sprintf("There is no route for %s %s.", c.Request().Method, path)}
-	} else if errors.Is(err, history.ErrUnavailable) {
+	case errors.Is(err, history.ErrUnavailable):
 		reply = refusal{status: http.StatusServiceUnavailable, message: "The " + err.Error() + "."}
-	} else if datadir.IsUnwritable(err) {
+	case datadir.IsUnwritable(err):
 		reply = refusal{status: http.StatusInsufficientStorage, message: "The data folder cannot be written: " + err.Error() + "."}
-	} else if !ok {
+	case !ok:
 		s.Log.Error("request failed", "path", path, "error", err)
 		reply = refusal{status: http.StatusInternalServerError, message: "Something went wrong in servescope. Its log has the cause."}
 	}

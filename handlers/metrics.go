@@ -29,7 +29,7 @@ func (s *server) metrics(_ context.Context, r *request) (*document, error) {
 	all.With("version", s.Version).Flag("build_info", "The version of servescope.", true)
 	all.Add("snapshot_timestamp_seconds", "When the sources were last joined.", unixSeconds(r.At))
 	all.Add("warnings", "Troubles of servescope itself, such as a store that cannot be written.", counted(len(r.Warnings)))
-	exposeFindings(all, r.Snapshot.Findings)
+	exposeFindings(all, r.Findings)
 	exposeHistory(all, s.History.Status())
 	exposeSources(all.Under("source_"), r.Snapshot)
 	exposeFleet(all.Under("fleet_"), r.Snapshot)

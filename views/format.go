@@ -67,7 +67,7 @@ func ago(seconds fleet.Reading) Figure {
 }
 
 func memory(m fleet.Memory) Figure {
-	return format(m.UsedPct(), func(pct float64) string {
+	return format(m.UsedPct(), func(float64) string {
 		const gibPerMiB = 1.0 / 1024
 		return fmt.Sprintf("%s of %s", amount(m.UsedMiB.Times(gibPerMiB), 1, "").Text, amount(m.TotalMiB.Times(gibPerMiB), 1, "GiB").Text)
 	})

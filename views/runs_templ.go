@@ -69,7 +69,7 @@ func RunsPage(v View, panels Panels) templ.Component {
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "An AIPerf folder, a sweep of folders, or single files, plain or gzipped. From a terminal: <code>servescope open ./artifacts</code>")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "An AIPerf folder, a sweep of folders, or single files, plain or gzipped. From a terminal: <code>servescope open ./artifacts</code>.")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

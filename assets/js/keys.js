@@ -5,6 +5,7 @@
 
   const actions = {
     "?": () => document.getElementById("keys").showModal(),
+    "/": () => document.getElementById("finder").showModal(),
     r: () => document.getElementById("refresh")?.click(),
     p: () => document.getElementById("pause")?.click(),
     ...(fields && {

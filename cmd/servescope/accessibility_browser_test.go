@@ -57,4 +57,9 @@ func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
 			t.Errorf("on %s, / leads to no search", page)
 		}
 	}
+
+	b.Open(full.url + "/runs")
+	b.Type("/slow\r")
+	b.WaitFor(`location.search === "?q=slow"`)
+	b.waitForList("slow")
 }

@@ -37,7 +37,7 @@ func (s *sheet) placeChips(p *plot, chips []Chip, x binScale, unit string) []pla
 	left := max(p.Left, s.left+TextWidth("count")+chipGap)
 	placed, widths := make([]placedChip, len(chips)), make([]int, len(chips))
 	for i, c := range chips {
-		text := ellipsise(withUnit(c.Label+" "+precise(c.Value), unit), s.right-left-2*chipInset)
+		text := ellipsise(withUnit(c.Label+" "+grouped(c.Value), unit), s.right-left-2*chipInset)
 		placed[i] = placedChip{text: text, guide: x.position(c.Value)}
 		widths[i] = TextWidth(text) + 2*chipInset
 	}

@@ -41,7 +41,7 @@ func TestGuidesStandAtTheirValues(t *testing.T) {
 		Chips: []chart.Chip{{"p99", 1e6}, {"p90", math.NaN()}, {"p50", 10}},
 	}, chart.Options{})
 	wantPieces(t, img, []string{"chart-guide"}, []spot{{50, 0}, {50, 100}}, []spot{{100, 0}, {100, 100}})
-	if got, want := img.texts("chart-middle chart-legend"), []string{"p50 10 ms", "p99 1000000 ms"}; !slices.Equal(got, want) {
+	if got, want := img.texts("chart-middle chart-legend"), []string{"p50 10 ms", "p99 1,000,000 ms"}; !slices.Equal(got, want) {
 		t.Errorf("chips %q, want %q", got, want)
 	}
 	if rare := img.pieces("chart-bar")[1]; rare[1].y == 0 {

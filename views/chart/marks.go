@@ -8,9 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-
 	"servescope/collector/fleet"
 )
 
@@ -79,7 +76,7 @@ func (c *cluster) describe(layout string, zone *time.Location) (lines []string, 
 		count += m.Count
 		line, joint := m.At.In(zone).Format(layout)+" "+m.Kind, ": "
 		if m.Count > 1 {
-			line, joint = line+message.NewPrinter(language.English).Sprintf(" × %d", m.Count), ", such as "
+			line, joint = line+english.Sprintf(" × %d", m.Count), ", such as "
 		}
 		if m.Detail != "" {
 			line += joint + m.Detail

@@ -3,6 +3,9 @@ package chart
 import (
 	"math"
 	"strconv"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
 // tick is a labelled position on an axis, from 0 to 1.
@@ -99,4 +102,14 @@ func precise(v float64) string {
 		return "0" // never -0
 	}
 	return strconv.FormatFloat(v, 'g', 3, 64)
+}
+
+var english = message.NewPrinter(language.English)
+
+// grouped is precise for a label, where six digits in a row are hard to read.
+func grouped(v float64) string {
+	if size := math.Abs(v); size >= 1000 && size < 1e15 {
+		return english.Sprintf("%.0f", v)
+	}
+	return precise(v)
 }
