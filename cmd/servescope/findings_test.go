@@ -46,6 +46,9 @@ func TestADeploymentsVerdictIsShown(t *testing.T) {
 		c.waitForText(path, verdict, "org/m", "Add decode capacity")
 	}
 	wantPhrases(t, c.body("/charts/kv_usage.svg?model=org/m"), "Finding began: Decode-bound")
+	for _, link := range c.page("/").first("#findings-panel").all("a") {
+		c.body(link.attribute("href"))
+	}
 	wantNoPhrases(t, c.body("/engines?model=other"), verdict)
 	wantPhrases(t, c.body("/api/v1/engines"), `"verdicts":[{"model":"org/m","bottleneck":"decode"`, `"unseen":["KV transfer time"]`)
 	wantPhrases(t, c.body("/api/v1/engines?model=other"), `"verdicts":[]`)

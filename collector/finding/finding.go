@@ -51,14 +51,13 @@ type rule struct {
 	describes bool
 }
 
-// delay is how long a condition must hold before its rule fires.
+// delay is how long a condition must hold before its rule fires. The zero value is a few polls.
 type delay int
 
 const (
-	fewPolls delay = iota
 	// atOnce is for an event, or a condition with a delay of its own, such as a TTL.
-	atOnce
-	// deviceReads is fewPolls for GPUs and ports, which a large fleet's Proxy is asked for more rarely.
+	atOnce delay = iota + 1
+	// deviceReads is a few polls, and two reads of the GPUs and ports, which are rarer on a large fleet.
 	deviceReads
 	// pastBurst is for what a healthy Instance shows during a burst of traffic.
 	pastBurst

@@ -49,7 +49,7 @@ func longPrefill(e *evidence) fleet.Finding {
 	if !known || queueing >= nextToNone*whole && whole-queueing < e.bar(e.limits.firstTokenP95S) {
 		return fleet.Finding{}
 	}
-	found.Summary += ": prefill itself is long"
+	found.Summary = "With long prefill, " + asClause(found.Summary)
 	found.Evidence += fmt.Sprintf(" On average, prefill takes %s and queueing %s.", latency(whole-queueing), latency(queueing)) + e.larger(promptSize, "prompts")
 	found.Advice = "Look for longer prompts or fewer cache hits. Chunked prefill keeps short prompts from waiting behind long ones."
 	return found
