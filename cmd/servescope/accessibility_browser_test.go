@@ -15,6 +15,9 @@ const seriousViolations = `axe.run({resultTypes: ["violations"]}).then((result) 
 	.filter((v) => ["serious", "critical"].includes(v.impact)).map((v) => v.id + ": " + v.nodes[0].html.slice(0, 200)))`
 
 func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
+	if testing.Short() {
+		t.Skip("axe-core takes a minute")
+	}
 	t.Parallel()
 	axe := string(must(os.ReadFile("testdata/third_party/axe.min.js"))(t))
 	engine := newFakeEngine(t, vllm("m", 0.95, 100, 5, 5))
@@ -59,7 +62,9 @@ func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
 	}
 
 	b.Open(full.url + "/runs")
-	b.Type("/slow\r")
+	b.Type("/")
+	b.Eval(`document.activeElement.select()`, nil) // chromedp types the slash whatever the page says
+	b.Type("slow\r")
 	b.WaitFor(`location.search === "?q=slow"`)
 	b.waitForList("slow")
 }
