@@ -34,8 +34,8 @@ func TestListControls(t *testing.T) {
 	}
 	b.Eval("history.back()", nil)
 	b.waitForList("calm,slow")
-	b.want(one("[name=sort]")+".value", "cpu")
-	b.choose("[name=sort]", "load")
+	b.want(one("#search [name=sort]")+".value", "cpu")
+	b.choose("#search [name=sort]", "load")
 	b.waitForList("slow,calm")
 
 	// Type sends a key's text apart from the key, where a page cannot cancel it.
@@ -52,11 +52,11 @@ func TestListControls(t *testing.T) {
 	b.WaitFor(`location.pathname === "/"`)
 	b.settle()
 	b.want(filters, before)
-	b.want(one("[name=q]")+".value", "北京 calm")
+	b.want(one("#search [name=q]")+".value", "北京 calm")
 
 	b.Type(kb.Escape + "s")
 	b.waitForList("slow,calm")
-	b.want(one("[name=sort]")+".value", "backlog")
+	b.want(one("#search [name=sort]")+".value", "backlog")
 	b.Type("?")
 	b.WaitFor(one("#keys") + ".open")
 }
