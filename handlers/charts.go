@@ -133,6 +133,9 @@ func (s *server) findChart(ctx context.Context, r *request, name string) (trend.
 // findSubject reads the instance, model or role parameter. Without one it is the whole fleet.
 func (s *server) findSubject(ctx context.Context, r *request) (trend.Subject, error) {
 	subject := trend.Subject{Snapshot: r.Snapshot, Scope: fleet.WholeFleet}
+	if _, err := oneOf(r, "role", fleet.Roles()...); err != nil {
+		return subject, err
+	}
 	for _, kind := range []fleet.ScopeKind{fleet.InstanceScope, fleet.ModelScope, fleet.RoleScope} {
 		if name := r.Params.Get(string(kind)); name != "" && subject.Scope != fleet.WholeFleet {
 			return subject, badRequest("Give only one of instance, model and role.")

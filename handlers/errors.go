@@ -41,6 +41,10 @@ func notFound(format string, args ...any) refusal {
 	return refusal{status: http.StatusNotFound, message: fmt.Sprintf(format, args...)}
 }
 
+func unwritable(cause error) refusal {
+	return refusal{status: http.StatusInsufficientStorage, message: "The data folder cannot be written: " + cause.Error() + "."}
+}
+
 // handleError is the one place where errors become responses.
 func (s *server) handleError(err error, c echo.Context) {
 	if c.Response().Committed {
@@ -68,7 +72,7 @@ func (s *server) sendError(err error, c echo.Context) error {
 	} else if errors.Is(err, history.ErrUnavailable) {
 		reply = refusal{status: http.StatusServiceUnavailable, message: "The " + err.Error() + "."}
 	} else if datadir.IsUnwritable(err) {
-		reply = refusal{status: http.StatusInsufficientStorage, message: "The data folder cannot be written: " + err.Error() + "."}
+		reply = unwritable(err)
 	} else if !ok {
 		s.Log.Error("request failed", "path", path, "error", err)
 		reply = refusal{status: http.StatusInternalServerError, message: "Something went wrong in servescope. Its log has the cause."}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"servescope/collector/datadir"
 	"servescope/collector/intake"
 	"servescope/views"
 )
@@ -23,8 +24,8 @@ type ImportReply struct {
 }
 
 func (s *server) importJSON(c echo.Context, r *request) error {
-	receipts, failure := s.receive(c)
-	reply, status := ImportReply{Imports: []json.RawMessage{}, Summaries: []string{}}, http.StatusOK
+	receipts, status, failure := s.receive(c)
+	reply := ImportReply{Imports: []json.RawMessage{}, Summaries: []string{}}
 	for _, receipt := range receipts {
 		report, err := json.Marshal(receipt.Report(r.origin + r.Base + receipt.Page))
 		if err != nil {
@@ -33,20 +34,16 @@ func (s *server) importJSON(c echo.Context, r *request) error {
 		reply.Imports, reply.Summaries = append(reply.Imports, report), append(reply.Summaries, receipt.Summary)
 	}
 	if failure != nil {
-		reply.Error, status = failure.Error(), http.StatusBadRequest
+		reply.Error = failure.Error()
 	}
 	return c.JSON(status, reply)
 }
 
 // importForm takes the upload form of a browser without scripts.
 func (s *server) importForm(c echo.Context, r *request) error {
-	receipts, failure := s.receive(c)
+	receipts, status, failure := s.receive(c)
 	if failure == nil && len(receipts) == 1 {
 		return c.Redirect(http.StatusSeeOther, string(r.URL(receipts[0].Page)))
-	}
-	status := http.StatusOK
-	if failure != nil {
-		status = http.StatusBadRequest
 	}
 	page, err := renderHTML(c.Request().Context(), views.ImportedPage(r.View, receipts, failure))
 	if err != nil {
@@ -55,7 +52,18 @@ func (s *server) importForm(c echo.Context, r *request) error {
 	return page.send(c, status)
 }
 
-func (s *server) receive(c echo.Context) ([]intake.Receipt, error) {
+// receive imports an upload. Its status tells a file that is bad from one that may be sent again.
+func (s *server) receive(c echo.Context) (receipts []intake.Receipt, status int, failure error) {
+	switch receipts, failure = s.upload(c); {
+	case failure == nil:
+		return receipts, http.StatusOK, nil
+	case datadir.IsUnwritable(failure):
+		return receipts, http.StatusInsufficientStorage, unwritable(failure)
+	}
+	return receipts, http.StatusBadRequest, failure
+}
+
+func (s *server) upload(c echo.Context) ([]intake.Receipt, error) {
 	r, deadlines := c.Request(), http.NewResponseController(c.Response())
 	if r.ContentLength > intake.MaxUploadBytes {
 		return nil, badRequest("The upload is larger than the limit of %d GiB.", intake.MaxUploadBytes>>30)

@@ -30,17 +30,22 @@ func rewinds(path string) bool {
 func (s *server) rewound(render renderer) renderer {
 	return func(ctx context.Context, r *request) (*document, error) {
 		r.horizon = r.At.Add(-s.Retention)
-		if r.Rewinds = rewinds(r.path) && !r.showsImports(); r.Rewinds && r.Params.Get("at") != "" {
+		switch r.Rewinds = rewinds(r.path) && !r.showsImports(); {
+		case r.Params.Get("at") == "":
+		case r.Rewinds:
 			if err := s.rewind(ctx, r); err != nil {
 				return nil, err
 			}
+		// A script would take the present for the time that it asked about.
+		case strings.HasPrefix(r.path, "/api/v1/"), r.path == "/metrics":
+			return nil, badRequest("This cannot be shown as of an earlier time, so it takes no at.")
 		}
 		return render(ctx, r)
 	}
 }
 
 func (s *server) rewind(ctx context.Context, r *request) error {
-	at, onWallClock, err := parseTime(r.Params.Get("at"), r.Zone)
+	at, onWallClock, err := r.time("at")
 	if err != nil {
 		return err
 	}
@@ -90,10 +95,10 @@ func (r *request) unrecorded(status int, gap replay.Gap, format string, args ...
 	return refusal{status: status, message: message, page: views.UnrecordedPage(r.View, message, gap.Before, gap.After)}
 }
 
-// parseTime reads Unix seconds or RFC 3339. Without its offset, the latter is on the zone's wall clock.
-func parseTime(text string, zone *time.Location) (t time.Time, onWallClock bool, err error) {
+// time reads a parameter in Unix seconds or RFC 3339. Without its offset, the latter is on the viewer's wall clock.
+func (r *request) time(name string) (t time.Time, onWallClock bool, err error) {
 	const lastSecond = 253402300799 // of the year 9999
-	text = strings.TrimSpace(text)
+	text := strings.TrimSpace(r.Params.Get(name))
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds <= lastSecond {
 		return time.UnixMilli(int64(seconds*1000 + 0.5)), false, nil
 	}
@@ -107,11 +112,11 @@ func parseTime(text string, zone *time.Location) (t time.Time, onWallClock bool,
 		if t, err := time.Parse(clock+"Z07:00", written); err == nil {
 			return t, false, nil
 		}
-		if t, err := time.ParseInLocation(clock, written, zone); err == nil {
+		if t, err := time.ParseInLocation(clock, written, r.Zone); err == nil {
 			return t, true, nil
 		}
 	}
-	return t, false, badRequest("at=%q is not a time. Give Unix seconds, not milliseconds, or RFC 3339 such as 2026-03-14T02:30:00Z.", text)
+	return t, false, badRequest("%s=%.40q is not a time. Give Unix seconds, not milliseconds, or RFC 3339 such as 2026-03-14T02:30:00Z.", name, text)
 }
 
 // retained is the time that the request may see: from the start of the retention until its Snapshot.

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +40,16 @@ func (s *server) newRequest(c echo.Context) (*request, error) {
 	if s.Access.PublicURL.Host != "" {
 		r.origin = s.Access.publicOrigin()
 	}
-	r.Params, r.Framed = c.Request().URL.Query(), strings.HasPrefix(r.path, "/embed/")
+	// Echo lets a route's last parameter run on over slashes.
+	if names := c.ParamNames(); len(names) > 0 && names[0] != "*" && strings.Contains(c.Param(names[0]), "/") {
+		return nil, echo.ErrNotFound
+	}
+	// A parameter that is passed over would widen the answer, as from one Instance to the fleet.
+	params, err := url.ParseQuery(c.Request().URL.RawQuery)
+	if err != nil {
+		return nil, badRequest("The query cannot be read: %s. Write %% as %%25, and ; as %%3B.", err)
+	}
+	r.Params, r.Framed = params, strings.HasPrefix(r.path, "/embed/")
 	r.Params.Del("sig") // it opens one URL, so no link may carry it along
 	if _, err := oneOf(r, "theme", "light", "dark"); err != nil {
 		return nil, err

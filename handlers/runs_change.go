@@ -13,6 +13,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"servescope/collector/datadir"
 	"servescope/collector/fleet"
 	"servescope/collector/run"
 	"servescope/collector/run/library"
@@ -49,7 +50,7 @@ func (change runChange) apply(c echo.Context, r *request) (run.Info, error) {
 	sent.Body = http.MaxBytesReader(c.Response(), sent.Body, maxFormBytes)
 	form, err := c.FormParams()
 	if err != nil || strings.HasPrefix(sent.Header.Get(echo.HeaderContentType), jsonType) {
-		return run.Info{}, badRequest("Send the fields as a form, as curl -d name=value does, within the limit of %d MiB.", maxFormBytes>>20)
+		return run.Info{}, badRequest("Send the fields as a form, as curl --data-urlencode name=value does, within the limit of %d MiB.", maxFormBytes>>20)
 	}
 	maps.Copy(r.Params, form)
 	// The server's deadlines suit pages, and a rebuild may take minutes.
@@ -77,8 +78,12 @@ func (s *server) configureRun(ctx context.Context, r *request, id string) (run.I
 		settings.Offload = new(offload == "on")
 	}
 	for name := range r.Params {
-		if endpoint, ok := strings.CutPrefix(name, "role:"); ok && r.Params.Get(name) != "" {
+		switch endpoint, isRole := strings.CutPrefix(name, "role:"); {
+		case isRole && r.Params.Get(name) != "":
 			settings.Roles[endpoint] = fleet.Role(r.Params.Get(name))
+		// A misspelt field would otherwise reset its setting.
+		case !isRole && !slices.Contains([]string{"offload", "unmerge", "tz", "theme"}, name):
+			return run.Info{}, badRequest("There is no setting %.40q. Use role:URL, offload or unmerge.", name)
 		}
 	}
 	return s.Runs.Configure(ctx, id, settings)
@@ -86,7 +91,7 @@ func (s *server) configureRun(ctx context.Context, r *request, id string) (run.I
 
 func (s *server) recomputeRun(ctx context.Context, _ *request, id string) (run.Info, error) {
 	info, err := s.Runs.Recompute(ctx, id, nil)
-	if err != nil && info.ID != "" {
+	if err != nil && info.ID != "" && !datadir.IsUnwritable(err) {
 		return info, refusal{status: http.StatusConflict, message: "Could not " + err.Error() + ". The old result stays."}
 	}
 	return info, err
@@ -99,7 +104,7 @@ func (s *server) saveHistory(ctx context.Context, r *request, _ string) (run.Inf
 	maps.Copy(r.Params, group)
 	subject, badSubject := s.findSubject(ctx, r)
 	span, badSpan := r.span()
-	to, badEnd := r.localTime("until")
+	to, badEnd := r.until()
 	if err := cmp.Or(badSubject, badSpan, badEnd); err != nil {
 		return run.Info{}, err
 	}
@@ -112,18 +117,13 @@ func (s *server) saveHistory(ctx context.Context, r *request, _ string) (run.Inf
 	return info, err
 }
 
-// localTime reads a time on the viewer's clock, unless it has its own offset. It is never later than now.
-func (r *request) localTime(name string) (time.Time, error) {
-	text := strings.Replace(strings.TrimSpace(r.Params.Get(name)), " ", "T", 1)
-	if text == "" {
+// until reads the end of a range, which is never later than now.
+func (r *request) until() (time.Time, error) {
+	if strings.TrimSpace(r.Params.Get("until")) == "" {
 		return r.At, nil
 	}
-	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
-		if at, err := time.ParseInLocation(layout, text, r.Zone); err == nil {
-			return slices.MinFunc([]time.Time{at, r.At}, time.Time.Compare), nil
-		}
-	}
-	return time.Time{}, badRequest("%s=%.40q must be a time such as 2026-03-02T09:30, or 2026-03-02T09:30:00Z.", name, text)
+	at, _, err := r.time("until")
+	return slices.MinFunc([]time.Time{at, r.At}, time.Time.Compare), err
 }
 
 func (s *server) deleteRun(c echo.Context, r *request) error {

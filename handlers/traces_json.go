@@ -36,6 +36,8 @@ func (r *request) describeTrace(s *trace.Summary) listedTrace {
 
 type tracesReply struct {
 	Total     int           `json:"total"`
+	Page      int           `json:"page"`
+	Limit     int           `json:"limit"`
 	Simulated bool          `json:"simulated"`
 	Traces    []listedTrace `json:"traces"`
 }
@@ -47,7 +49,7 @@ func (s *server) tracesJSON(ctx context.Context, r *request) (tracesReply, error
 		return tracesReply{}, err
 	}
 	all, err := s.Traces.List(ctx)
-	reply := tracesReply{len(all), r.Demo, []listedTrace{}}
+	reply := tracesReply{len(all), page, limit, r.Demo, []listedTrace{}}
 	for _, summary := range (views.Paged[trace.Summary]{All: all, Page: page, Size: limit}).Shown() {
 		reply.Traces = append(reply.Traces, r.describeTrace(&summary))
 	}

@@ -66,7 +66,7 @@ SERVESCOPE_INSTANCE_ID.`,
 	flags.BoolVar(&s.once, "once", false, "print one snapshot and exit, without serving or pushing")
 	flags.StringVar(&s.proxy, "proxy-cp-url", "", "push each snapshot to the CacheRoute Proxy whose control plane is at this `URL`")
 	flags.StringVar(&s.instanceAddress, "instance-addr", "", "push only while this `host:port` of the Instance accepts connections")
-	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
+	flags.Var(program.Text(&s.access.Token), "token", "demand this `secret`, as a Bearer token or the Basic password")
 	flags.BoolVar(&s.access.Open, "no-auth", false, "serve beyond loopback without a token")
 	return command
 }

@@ -2,12 +2,15 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
+	"mime/multipart"
 	"net/http"
 	"os"
 	"os/exec"
@@ -18,6 +21,7 @@ import (
 	"testing"
 
 	fake "servescope/collector/cacheroute/cacheroutetest"
+	"servescope/collector/run/aiperf/aiperftest"
 	"servescope/collector/trace/slime/slimetest"
 )
 
@@ -179,9 +183,9 @@ func wantLiveView(t *testing.T, c *console, proxy *fake.Proxy) {
 	for _, path := range []string{"/instances/node-002", "/engines", "/findings", "/traces", "/runs", "/charts/cpu.svg", "/metrics", "/healthz"} {
 		c.body(path)
 	}
-	if _, err := runCommand(t, "import", "--server", c.url, writeDump(t, t.TempDir(), "9.pt", slimetest.Rollout(9, 4))); err == nil {
-		t.Error("an upload was acknowledged")
-	}
+	_, err := runCommand(t, "import", "--server", c.url, writeDump(t, t.TempDir(), "9.pt", slimetest.Rollout(9, 4)))
+	wantPhrases(t, fmt.Sprint(err), unwritable)
+	wantNoPhrases(t, fmt.Sprint(err), "broke off")
 	if reply := must(c.postRequest(2, "node-000"))(t); reply.status != http.StatusServiceUnavailable {
 		t.Errorf("an export got %d %s, want to be asked to retry", reply.status, reply.body)
 	}
@@ -209,6 +213,56 @@ func TestTheLiveViewGoesOnInAFolderThatCannotBeWritten(t *testing.T) {
 			}
 			wantNoPhrases(t, c.log.String(), "damaged")
 		})
+	}
+}
+
+func TestAnImportThatRunsOutOfRoomSaysSoAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	const free = 4 << 20
+	c, _, disk := startOnDisk(t, t.TempDir(), "true")
+	report := importRuns(t, "--server", c.url, writeRun(t, t.TempDir(), 1))[0]
+	fill := func(leaving int64) {
+		_ = os.WriteFile(disk+"/filler", make([]byte, 32<<20), 0o600) // it does not fit
+		if err := os.Truncate(disk+"/filler", must(os.Stat(disk+"/filler"))(t).Size()-leaving); err != nil {
+			t.Fatal(err)
+		}
+	}
+	fill(free)
+	var records strings.Builder
+	for second := 0; records.Len() < 2*free; second++ {
+		records.WriteString(aiperftest.Record("profiling", second, 100))
+	}
+	var dump bytes.Buffer
+	if err := slimetest.Write(&dump, slimetest.Rollout(0, 240)); err != nil {
+		t.Fatal(err)
+	}
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	must(packer.Write(dump.Bytes()))(t)
+	packer.Close()
+	if packed.Len() > free*3/4 || dump.Len() < free {
+		t.Fatalf("the dump has %d bytes, and %d packed", dump.Len(), packed.Len())
+	}
+	for name, content := range map[string]string{"too large to arrive": records.String(), "too large to unpack": packed.String()} {
+		for _, route := range []string{"/imports", "/api/v1/imports"} {
+			var body bytes.Buffer
+			form := multipart.NewWriter(&body)
+			must(io.WriteString(must(form.CreateFormFile("file", name))(t), content))(t)
+			form.Close()
+			reply := must(c.try(http.MethodPost, route, &body, "Content-Type", form.FormDataContentType()))(t)
+			if reply.status != http.StatusInsufficientStorage {
+				t.Errorf("a file %s gave %d at %s", name, reply.status, route)
+			}
+			wantPhrases(t, reply.body, unwritable, name, "no space left")
+		}
+	}
+	if left, _ := filepath.Glob(disk + "/data/[it]*/[0-9i]*"); left != nil {
+		t.Errorf("%s is left", left)
+	}
+
+	fill(0)
+	if reply := c.submit("/api/v1/runs/" + report.id() + "/recompute"); reply.status != http.StatusInsufficientStorage {
+		t.Errorf("a rebuild gave %d %s", reply.status, reply.body)
 	}
 }
 

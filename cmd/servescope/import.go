@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"servescope/cmd/internal/program"
 	"servescope/collector/intake"
 )
 
@@ -29,18 +30,19 @@ func newImportCommand(s *settings) *cobra.Command {
 		RunE: func(command *cobra.Command, paths []string) error {
 			out := printer{command.OutOrStdout(), asJSON}
 			if server != "" {
-				return uploadPaths(command, server, s.access.Token, paths, out)
+				return uploadPaths(command, server, strings.TrimSpace(s.access.Token), paths, out)
 			}
 			console := runningConsole(s.dataDir)
-			return importPaths(command, s.dataDir, paths, func(r intake.Receipt) error {
+			return importPaths(command, s, paths, func(r intake.Receipt) error {
 				return out.print(r.Summary, console+r.Page, r.Report(console+r.Page))
 			})
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` to store them in")
+	flags.Var(program.Text(&s.dataDir), "data-dir", "`folder` to store them in")
 	flags.BoolVar(&asJSON, "json", false, "print one line of JSON for each import")
-	flags.StringVar(&server, "server", "", "upload them to the console at this `URL` instead")
+	flags.StringVar(&s.thresholds, "thresholds", s.thresholds, "YAML `file` of the thresholds by which runs are judged")
+	flags.Var(program.Text(&server), "server", "upload them to the console at this `URL` instead")
 	flags.StringVar(&s.access.Token, "token", "", "the `secret` of that console")
 	return command
 }
@@ -59,7 +61,7 @@ func newOpenCommand(s *settings) *cobra.Command {
 				return err
 			}
 			var pages []string
-			err := importPaths(command, s.dataDir, paths, func(r intake.Receipt) error {
+			err := importPaths(command, s, paths, func(r intake.Receipt) error {
 				pages = append(pages, r.Page)
 				_, err := fmt.Fprintln(command.OutOrStdout(), r.Summary)
 				return err
@@ -89,10 +91,10 @@ func somePaths(command *cobra.Command, paths []string) error {
 }
 
 // importPaths goes on after a bad path, and returns all failures at the end.
-func importPaths(command *cobra.Command, dir string, paths []string, stored func(intake.Receipt) error) (failures error) {
+func importPaths(command *cobra.Command, s *settings, paths []string, stored func(intake.Receipt) error) (failures error) {
 	var cleanup closers
 	defer func() { failures = errors.Join(failures, cleanup.close()) }()
-	lib, err := openLibrary(command.Context(), dir, &cleanup)
+	lib, err := openLibrary(command.Context(), s, &cleanup)
 	if err != nil {
 		return err
 	}

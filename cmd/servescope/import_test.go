@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"servescope/collector/run/aiperf/aiperftest"
 	"servescope/collector/trace"
 	"servescope/collector/trace/slime/slimetest"
 )
@@ -63,7 +64,7 @@ func TestImportGivesTheSameHereAndOnAServer(t *testing.T) {
 	writeDump(t, dumps, "step 0.pt", slimetest.Rollout(0, 4))
 	writeDump(t, dumps, "the later ones/步骤 1.pt", slimetest.Rollout(1, 8))
 	writeFile(t, filepath.Join(dumps, "notes.txt"), "not a trace")
-	c := start(t, "--data-dir", dir, "--token", secret)
+	c := start(t, "--data-dir", dir, "--token", secret+"\n")
 
 	uploaded := importTraces(t, "--server", c.url, "--token", secret, dumps)
 	local := importTraces(t, "--data-dir", dir, dumps)
@@ -95,6 +96,30 @@ func TestABadFileIsNamedAndDoesNotStopTheOthers(t *testing.T) {
 			t.Errorf("with %s it printed %q", where[0], printed)
 		}
 	}
+}
+
+func TestNamesThatWouldDriveATerminalStayText(t *testing.T) {
+	t.Parallel()
+	files := t.TempDir()
+	writeRun(t, filepath.Join(files, "caf\xe9\x1b[2J"), 1)
+	writeDump(t, files, "a\ab.pt", slimetest.Rollout(0, 4))
+	for _, where := range [][]string{{"--data-dir", t.TempDir()}, {"--server", start(t).url}} {
+		printed, err := runCommand(t, append([]string{"import", files}, where...)...)
+		wantPhrases(t, fmt.Sprint(printed, err), "caf\uFFFD\uFFFD[2J: AIPerf run", "a\uFFFDb.pt: slime dump")
+	}
+}
+
+func TestARunFromAPipeIsToldToComeAsAFile(t *testing.T) {
+	t.Parallel()
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	fmt.Fprint(w, aiperftest.Record("profiling", 0, 100))
+	w.Close()
+	_, err = runCommand(t, "import", fmt.Sprint("/dev/fd/", r.Fd()))
+	wantPhrases(t, fmt.Sprint(err), "save it as a file")
 }
 
 func TestOpenServesThePageOfItsFile(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"servescope/cmd/internal/program"
 	"servescope/collector/run"
 )
 
@@ -23,7 +24,7 @@ whose rebuild fails keeps its old result. It works beside a running server.`,
 		RunE: func(command *cobra.Command, names []string) (failures error) {
 			var cleanup closers
 			defer func() { failures = errors.Join(failures, cleanup.close()) }()
-			lib, err := openLibrary(command.Context(), s.dataDir, &cleanup)
+			lib, err := openLibrary(command.Context(), s, &cleanup)
 			if err != nil {
 				return err
 			}
@@ -48,7 +49,7 @@ whose rebuild fails keeps its old result. It works beside a running server.`,
 			return failures
 		},
 	}
-	command.Flags().StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` that has the runs")
+	command.Flags().Var(program.Text(&s.dataDir), "data-dir", "`folder` that has the runs")
 	return command
 }
 

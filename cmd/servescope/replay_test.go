@@ -94,7 +94,7 @@ func TestARecordedSnapshotRendersLikeTheLiveOne(t *testing.T) {
 
 	var cleanup closers
 	defer cleanup.close()
-	lib := must(openLibrary(t.Context(), t.TempDir(), &cleanup))(t)
+	lib := must(openLibrary(t.Context(), testSettings(t), &cleanup))(t)
 
 	paths := []string{"summary", "findings", "all-findings", "topology", "trends", "instances", "instances?view=table", "engines"}
 	for _, in := range live.Instances {

@@ -75,12 +75,15 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 			"/?range=soon": "15m", "/?range=-5m": "15m", "/?range=9999y": "400d", "/?since=never": "since=", "/?theme=pink": "dark",
 			"/?tz=../../etc/passwd": "time zone", "/instances/": "id=", "/fragments/instance": "id=", "/fragments/topology?width=1": "width=",
 			"/charts/cpu.svg?width=99999": "limit of 4000", "/api/v1/instances?limit=501": "limit of 500",
-			"/api/v1/history?signal=cpu&range=0s": "10s",
+			"/api/v1/history?signal=cpu&range=0s": "10s", "/api/v1/engines?role=prefil": "prefill", "/charts/ttft.svg?role=Decode": "decode",
+			"/api/v1/history?signal=cpu&instance=100%": "%25", "/?q=a;b": "%3B",
+			"/metrics?at=1": "takes no at", "/api/v1/traces/live?at=1": "takes no at", "/api/v1/runs?at=1": "takes no at",
 		},
 		http.StatusNotFound: {
 			"/nowhere": "no route", "/api/v1/nowhere": "no route", "/fragments/nothing": "summary", "/fragments/instance?id=nobody": "nobody",
 			"/instances/calm?proxy=other": "other", "/charts/nothing.svg": "cpu", "/charts/cpu.png": ".svg",
 			"/charts/cpu.svg?instance=nobody": "nobody", "/api/v1/history?signal=up{}": "cpu", "/api/v1/raw?source=x&route=y": "No reply",
+			"/fragments/some/summary": "no route", "/charts/some/cpu.svg": "no route", "/api/v1/traces/some/live": "no route",
 		},
 	} {
 		for path, want := range paths {

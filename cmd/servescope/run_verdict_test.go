@@ -88,6 +88,11 @@ func TestARunsVerdictFollowsTheThresholdsAndSaysWhatItLacks(t *testing.T) {
 	if got := c.verdictOf(full); got.Bottleneck != "kv" {
 		t.Errorf("at 70 %% with a limit of 60 %%: %+v", got)
 	}
+	dir, files := t.TempDir(), writeStatistics(t, t.TempDir(), workerMeans{kv: 0.7})
+	fresh, known := importRuns(t, "--data-dir", dir, files)[0], importRuns(t, "--data-dir", dir, "--thresholds", thresholds, files)[0]
+	if got := fmt.Sprint([]string{full.Verdict.Bottleneck, fresh.Verdict.Bottleneck, known.Verdict.Bottleneck}); got != "[kv none kv]" {
+		t.Errorf("import --json says %s on the server, without the thresholds and with them", got)
+	}
 	if got := c.verdictOf(blind); got.Bottleneck != "none" || len(got.Unseen) != 2 {
 		t.Errorf("without server metrics: %+v", got)
 	}

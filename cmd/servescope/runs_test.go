@@ -54,6 +54,7 @@ type runReport struct {
 	KVUsageMean               *float64                         `json:"kv_usage_mean"`
 	GPUHitRate                *float64                         `json:"hit_rate_gpu"`
 	ExternalHitRate           *float64                         `json:"hit_rate_external"`
+	Verdict                   runVerdict
 }
 
 func (r runReport) id() string { return path.Base(r.URL) }
@@ -295,6 +296,7 @@ func TestRecomputeAndDelete(t *testing.T) {
 
 	wantPhrases(t, c.submit("/api/v1"+page+"/rename", "name", " ").body, "1 to 200 characters")
 	wantPhrases(t, c.submit("/api/v1"+page+"/settings", "role:http://a:1/metrics", "chef").body, "chef")
+	wantPhrases(t, c.submit("/api/v1"+page+"/settings", "ofload", "on").body, `no setting \"ofload\"`)
 	wantPhrases(t, c.submit("/api/v1"+page+"/settings", "unmerge", "http://typo").body, `no endpoint \"http://typo\"`)
 	if first, again := c.send(http.MethodDelete, "/api/v1"+page), c.send(http.MethodDelete, "/api/v1"+page); first.status != http.StatusNoContent || again.status != http.StatusNotFound {
 		t.Errorf("deleting gave %d, and again %d", first.status, again.status)
@@ -325,7 +327,11 @@ func TestLiveHistoryIsSavedAndComparedWithABenchmark(t *testing.T) {
 		wantNoPhrases(t, c.body(path+"&at=1"), "Joined", `class="chart-mark `, "As it looked", "Go to time")
 	}
 	wantPhrases(t, c.submit("/runs", "until", "2020-01-01T10:00").body, "Nothing was saved", "History is kept")
-	wantPhrases(t, c.submit("/runs", "until", "yesterday").body, "must be a time")
+	wantPhrases(t, c.submit("/runs", "until", "yesterday").body, "is not a time")
+	now := time.Now().Add(time.Second).In(time.FixedZone("", 8*3600))
+	for _, until := range []string{fmt.Sprint(now.Unix()), now.Format(time.RFC3339), now.Format("2006-01-02T15:04:05 08:00")} {
+		wantPhrases(t, c.submit("/api/v1/runs", "until", until).body, `"saved_history":true`)
+	}
 
 	benchmark := importRuns(t, "--server", c.url, writeRun(t, t.TempDir(), 1))[0]
 	compared := c.page("/runs/compare?run=" + benchmark.id() + "," + saved.id())

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/pflag"
 
+	"servescope/cmd/internal/program"
 	"servescope/collector/cacheroute"
 	"servescope/collector/finding"
 	"servescope/collector/host"
@@ -89,13 +90,13 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.thresholds, "thresholds", s.thresholds, "YAML `file` that changes the thresholds of findings, or disables rules")
 
 	flags.StringVar(&s.listen, "listen", s.listen, "`address` to serve on")
-	flags.StringVar(&s.access.Token, "token", "", "demand this `secret`, as a Bearer token or the Basic password")
+	flags.Var(program.Text(&s.access.Token), "token", "demand this `secret`, as a Bearer token or the Basic password")
 	flags.BoolVar(&s.access.Open, "no-auth", false, "serve beyond loopback without a token")
 
 	flags.StringVar(&s.publicURL, "public-url", "", "`URL` at which browsers reach the console through a reverse proxy; it may have a path")
 	flags.StringArrayVar(&s.embedOrigins, "embed-origin", nil, "`origin` that may frame and fetch panels, such as https://portal.example.com (repeats)")
 
-	flags.StringVar(&s.dataDir, "data-dir", s.dataDir, "`folder` for history and the archive")
+	flags.Var(program.Text(&s.dataDir), "data-dir", "`folder` for history and the archive")
 	flags.Var(&s.retention, "retention", "how long history and live requests are kept")
 	flags.Var(&s.retentionSize, "retention-size", "how large history and live requests may grow together")
 	s.remote.register(flags)

@@ -24,6 +24,8 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		{"host:port", "--listen", "8202"},
 		{"choose another address", "--listen", fake.NewServer(t).Address},
 		{"contradict", "--token", "hunter2", "--no-auth"},
+		{`"--token" flag: it is empty`, "--token", ""},
+		{`"--data-dir" flag: it is empty`, "--data-dir", " "},
 		{"1 to 10000", "--demo=10001"},
 		{"--demo=40", "--demo", "40"},
 		{"never mixed", "--demo", "--proxy", refused},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"servescope/collector"
 	"servescope/collector/archive"
 	"servescope/collector/datadir"
+	"servescope/collector/finding"
 	"servescope/collector/history"
 	"servescope/collector/intake"
 	"servescope/collector/replay"
@@ -83,7 +85,7 @@ func openStores(ctx context.Context, s *settings, config *collector.Config, clea
 	if config.History, err = openIn(ctx, folder, "history", openHistory, cleanup); err != nil {
 		return lib, err
 	}
-	if lib, err = openImports(ctx, folder, cleanup); err != nil {
+	if lib, err = openImports(ctx, folder, config.Thresholds, cleanup); err != nil {
 		return lib, err
 	}
 	// Any upload that lies here was left by a server that was killed.
@@ -109,11 +111,12 @@ type library struct {
 }
 
 // openLibrary opens the imports for a command, which may run beside the folder's server.
-func openLibrary(ctx context.Context, dir string, cleanup *closers) (library, error) {
-	if err := archive.CheckVersions(ctx, dir); err != nil {
+func openLibrary(ctx context.Context, s *settings, cleanup *closers) (library, error) {
+	limits, err := s.readThresholds()
+	if err := cmp.Or(err, archive.CheckVersions(ctx, s.dataDir)); err != nil {
 		return library{}, err
 	}
-	lib, err := openImports(ctx, &datadir.Folder{Path: dir}, cleanup)
+	lib, err := openImports(ctx, &datadir.Folder{Path: s.dataDir}, limits, cleanup)
 	if errors.Is(err, datadir.ErrDamaged) {
 		err = fmt.Errorf("%w (a server sets it aside when it starts on this folder)", err)
 	}
@@ -121,7 +124,7 @@ func openLibrary(ctx context.Context, dir string, cleanup *closers) (library, er
 }
 
 // openImports is where each kind of import joins the commands and the upload route.
-func openImports(ctx context.Context, folder *datadir.Folder, cleanup *closers) (lib library, err error) {
+func openImports(ctx context.Context, folder *datadir.Folder, limits *finding.Thresholds, cleanup *closers) (lib library, err error) {
 	if lib.traces, err = openIn(ctx, folder, archive.TracesFolder, archive.OpenTraces, cleanup); err != nil {
 		return lib, err
 	}
@@ -129,6 +132,6 @@ func openImports(ctx context.Context, folder *datadir.Folder, cleanup *closers) 
 		return lib, err
 	}
 	lib.Spool = filepath.Join(folder.Path, "incoming-uploads")
-	lib.Kinds = []intake.Kind{intake.Runs(lib.runs), intake.Traces(lib.traces)}
+	lib.Kinds = []intake.Kind{intake.Runs(lib.runs, limits), intake.Traces(lib.traces)}
 	return lib, nil
 }

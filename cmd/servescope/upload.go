@@ -9,6 +9,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -63,7 +64,9 @@ func upload(ctx context.Context, console, token string, sources []intake.Source)
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := http.DefaultTransport.RoundTrip(request) // a client would follow redirects
+	// A client would follow redirects, and the default transport HTTP_PROXY.
+	direct := http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: time.Second}
+	response, err := direct.RoundTrip(request)
 	if err != nil {
 		return reply, err
 	}

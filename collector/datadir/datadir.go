@@ -26,8 +26,8 @@ func (u Unwritable) Error() string { return u.Cause.Error() }
 // IsUnwritable reports whether err says that the disk takes no writes, which is no fault of a store.
 func IsUnwritable(err error) bool {
 	_, marked := errors.AsType[Unwritable](err)
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return marked || slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EACCES, syscall.EPERM}, errno)
+	causes := []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EACCES, syscall.EPERM}
+	return marked || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // Folder is a data folder. A server has it to itself, through Claim.

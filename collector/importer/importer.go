@@ -45,7 +45,11 @@ type Result struct {
 
 // File imports the file at a path.
 func (im Importer) File(ctx context.Context, path string) (result Result, err error) {
-	defer name(&err, path)
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%s: %w", path, err)
+		}
+	}()
 	file, err := os.Open(path)
 	if err != nil {
 		return result, errors.Unwrap(err) // without the path again
@@ -59,7 +63,7 @@ func (im Importer) File(ctx context.Context, path string) (result Result, err er
 	if err != nil {
 		return result, err
 	}
-	origin := trace.Origin{File: filepath.Base(absolute), Folder: filepath.Dir(absolute)}
+	origin := trace.Origin{File: input.Printable(filepath.Base(absolute)), Folder: filepath.Dir(absolute)}
 	if im.Copied {
 		origin.Folder = ""
 	}
@@ -67,25 +71,9 @@ func (im Importer) File(ctx context.Context, path string) (result Result, err er
 	case info.IsDir():
 		return result, fmt.Errorf("it is a folder: %w", ErrNotTrace)
 	case !info.Mode().IsRegular():
-		return im.stream(ctx, origin, file)
+		return im.spool(file, func(copied *io.SectionReader) (Result, error) { return im.unpack(ctx, origin, copied) })
 	}
 	return im.unpack(ctx, origin, io.NewSectionReader(file, 0, info.Size()))
-}
-
-// Upload imports a file that can be read only once.
-func (im Importer) Upload(ctx context.Context, fileName string, content io.Reader) (result Result, err error) {
-	defer name(&err, fileName)
-	return im.stream(ctx, trace.Origin{File: filepath.Base(fileName)}, content)
-}
-
-func name(err *error, file string) {
-	if *err != nil {
-		*err = fmt.Errorf("%s: %w", file, *err)
-	}
-}
-
-func (im Importer) stream(ctx context.Context, origin trace.Origin, content io.Reader) (Result, error) {
-	return im.spool(content, func(file *io.SectionReader) (Result, error) { return im.unpack(ctx, origin, file) })
 }
 
 // spool copies a stream to disk for the time of its use: a dump is read more than once.

@@ -56,6 +56,14 @@ func importerIn(tb testing.TB, dir string) importer.Importer {
 
 func newImporter(tb testing.TB) importer.Importer { return importerIn(tb, tb.TempDir()) }
 
+// importContent imports a file as an upload does.
+func importContent(t *testing.T, im importer.Importer, name, content string) (importer.Result, error) {
+	path := filepath.Join(t.TempDir(), name)
+	check(t, os.WriteFile(path, []byte(content), 0o600))
+	im.Copied = true
+	return im.File(t.Context(), path)
+}
+
 func dump(root any) string {
 	var b strings.Builder
 	return must(&b, slimetest.Write(&b, root)).String()
@@ -72,9 +80,9 @@ func TestADumpIsStoredOnceAndAnswersQueries(t *testing.T) {
 	im, ctx, content := newImporter(t), t.Context(), dump(slimetest.Rollout(0, 12))
 	var progress []float64
 	im.Progress = func(done float64) { progress = append(progress, done) }
-	first := must(im.Upload(ctx, "0.pt", strings.NewReader(content)))
+	first := must(importContent(t, im, "0.pt", content))
 	equal(t, "progress rises to 1", slices.IsSorted(progress) && len(progress) > 3 && progress[len(progress)-1] == 1, true)
-	again := must(im.Upload(ctx, "other", strings.NewReader(gzipped(content))))
+	again := must(importContent(t, im, "other", gzipped(content)))
 	equal(t, "again", []any{again.Known, again.ID, len(must(im.Traces.List(ctx)))}, []any{true, first.ID, 1})
 	report := first.Report("")
 	equal(t, "report", []any{report.Rows, report.Spans, report.WallMs, report.PhaseMs[trace.DecodeForward]}, "[12 54 9020 48000]")
@@ -110,17 +118,17 @@ func TestAMetaRecordAsPeopleSaveIt(t *testing.T) {
 		"rewritten numbers": strings.Replace(record, `:0}`, `:0.0}`, 1),
 		"under a title":     "# the slow one\r\n" + record + "\r\n",
 	} {
-		imported := must(newImporter(t).Upload(t.Context(), name, strings.NewReader(content)))
+		imported := must(importContent(t, newImporter(t), name, content))
 		equal(t, name, imported.Report("").PhaseMs, "map[whole_reply:190]")
 	}
 }
 
 func TestDumpsOfOneRunFormATrend(t *testing.T) {
 	im := newImporter(t)
-	must(im.Upload(t.Context(), "eval_7.pt", strings.NewReader(dump(slimetest.Rollout(7, 1)))))
+	must(importContent(t, im, "eval_7.pt", dump(slimetest.Rollout(7, 1))))
 	var last importer.Result
 	for _, step := range []int{10, 2, 9} {
-		last = must(im.Upload(t.Context(), fmt.Sprint(step, ".pt"), strings.NewReader(dump(slimetest.Rollout(step, 4)))))
+		last = must(importContent(t, im, fmt.Sprint(step, ".pt"), dump(slimetest.Rollout(step, 4))))
 	}
 	var files []string
 	for _, s := range trace.TrainingRun(must(im.Traces.List(t.Context())), last.Origin) {
@@ -157,8 +165,8 @@ func TestBadFilesAreNamedAndLeaveNothing(t *testing.T) {
 		{"run together", "[Timing] rid=1 instance=a\r[Timing] rid=2 instance=a\r"},
 		{"no timed requests", `{"resourceSpans":[]}`},
 	} {
-		_, err := im.Upload(t.Context(), "bad", strings.NewReader(c[1]))
-		if err == nil || !strings.HasPrefix(err.Error(), "bad: ") || !strings.Contains(err.Error(), c[0]) {
+		_, err := importContent(t, im, "bad", c[1])
+		if err == nil || !strings.Contains(err.Error(), "/bad: ") || !strings.Contains(err.Error(), c[0]) {
 			t.Errorf("want an error with %q, got %v", c[0], err)
 		}
 		equal(t, c[0]+" is foreign", errors.Is(err, importer.ErrNotTrace), c[0] == "not a slime dump")

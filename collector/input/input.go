@@ -1,10 +1,12 @@
-// Package input is what the importers of traces and of runs share: limits, and progress.
+// Package input is what the importers of traces and of runs share: limits, progress, and names.
 package input
 
 import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
+	"unicode"
 
 	"github.com/klauspost/compress/gzip"
 )
@@ -18,6 +20,16 @@ const (
 
 // ErrLarge means that a file is over MaxBytes.
 var ErrLarge = fmt.Errorf("it is larger than the limit of %d GiB, unpacked", MaxBytes>>30)
+
+// Printable replaces what would break a header or drive a terminal: control characters, and bytes that are not UTF-8.
+func Printable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, name)
+}
 
 // CheckGzip returns ErrLarge if a gzip file unpacks to more than MaxBytes. Counting is much quicker
 // than importing up to the limit, and stops as soon as the file is packed too loosely to get there.

@@ -72,6 +72,9 @@ func (in Intake) Import(ctx context.Context, sources ...Source) (receipts []Rece
 		found, err := in.search(ctx, source, taken)
 		if errors.Is(err, ErrForeign) {
 			err = fmt.Errorf("%s: %w (%s)", source.Path, ErrForeign, strings.Join(formats, "; "))
+			if info, _ := os.Stat(source.Path); info != nil && info.Mode()&os.ModeNamedPipe != 0 {
+				err = fmt.Errorf("%s: it is no trace, and nothing else is read from a pipe: save it as a file first", source.Path)
+			}
 		}
 		receipts, failures = append(receipts, found...), errors.Join(failures, err)
 	}

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"servescope/collector/finding"
 	"servescope/collector/fleet"
+	"servescope/collector/run"
 	"servescope/collector/run/library"
 )
 
 // Runs is the Kind of AIPerf's results, of which several files make one run.
-func Runs(store *library.Library) Kind {
+func Runs(store *library.Library, limits *finding.Thresholds) Kind {
 	return Kind{
 		Formats: "AIPerf's server metrics, request records and statistics",
 		Gather: func(ctx context.Context, sources []Source) (receipts []Receipt, taken []string, failures error) {
@@ -32,7 +34,9 @@ func Runs(store *library.Library) Kind {
 					}
 				})
 				if failures = errors.Join(failures, err); err == nil {
-					receipts = append(receipts, Receipt{"/runs/" + result.ID, describeRun(result), func(url string) any { return result.Report(url) }})
+					verdict := finding.OfRun(result.Targets, limits)
+					report := func(url string) any { return runReport{result.Report(url), verdict} }
+					receipts = append(receipts, Receipt{"/runs/" + result.ID, describeRun(result, verdict), report})
 				} else if ctx.Err() != nil {
 					break
 				}
@@ -40,6 +44,12 @@ func Runs(store *library.Library) Kind {
 			return receipts, taken, failures
 		},
 	}
+}
+
+// runReport is the line that an import prints.
+type runReport struct {
+	run.Report
+	Verdict fleet.Verdict `json:"verdict"`
 }
 
 // filesOf lists the files in the Sources, and maps each one's Path to where it lies.
@@ -60,7 +70,7 @@ func filesOf(sources []Source) (files []library.File, paths map[string]string) {
 	return files, paths
 }
 
-func describeRun(result library.Result) string {
+func describeRun(result library.Result, verdict fleet.Verdict) string {
 	report := result.Report("")
 	parts := []string{"AIPerf run"}
 	for _, figure := range []struct {
@@ -73,6 +83,9 @@ func describeRun(result library.Result) string {
 		if v, ok := figure.value.Get(); ok {
 			parts = append(parts, fmt.Sprintf(figure.format, v))
 		}
+	}
+	if verdict.Bottleneck != fleet.NoBottleneck {
+		parts = append(parts, verdict.Bottleneck.Title())
 	}
 	if result.Known {
 		parts = append(parts, "imported before")

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"servescope/collector/input"
 )
 
 // The limits of one upload.
@@ -44,11 +46,23 @@ func (in Intake) Upload(ctx context.Context, form *multipart.Reader) ([]Receipt,
 		}
 		receipts, err = in.Import(ctx, sources...)
 	}
-	if err != nil { // the sender knows the files by their own names
-		err = errors.New(strings.NewReplacer(dir+string(filepath.Separator), "", dir, "the upload").Replace(err.Error()))
+	if err != nil {
+		err = uploadError{err, dir}
 	}
 	return receipts, err
 }
+
+// uploadError calls the files by the names that their sender knows.
+type uploadError struct {
+	cause error
+	dir   string
+}
+
+func (e uploadError) Error() string {
+	return strings.NewReplacer(e.dir+string(filepath.Separator), "", e.dir, "the upload").Replace(e.cause.Error())
+}
+
+func (e uploadError) Unwrap() error { return e.cause }
 
 func receive(form *multipart.Reader, dir string) error {
 	for files := 0; ; {
@@ -94,7 +108,9 @@ func save(content io.Reader, dir, name string) error {
 		return err
 	}
 	size, err := io.Copy(file, io.LimitReader(content, maxFileBytes+1))
-	if err != nil {
+	if unwritten, ok := errors.AsType[*fs.PathError](err); ok {
+		err = unwritten.Err
+	} else if err != nil {
 		err = fmt.Errorf("the upload broke off: %w", err)
 	} else if size > maxFileBytes {
 		err = errTooLarge
@@ -135,7 +151,7 @@ func send(form *multipart.Writer, source Source, name string) error {
 	case info.Size() > maxFileBytes:
 		return fmt.Errorf("%s: %w", source.Path, errTooLarge)
 	}
-	part, err := form.CreateFormFile("file", name)
+	part, err := form.CreateFormFile("file", input.Printable(name))
 	for sent := int64(0); err == nil; {
 		var n int64
 		n, err = io.CopyN(part, file, max(1<<20, info.Size()/100))

@@ -37,15 +37,15 @@ func ReadEnvironment(flags *pflag.FlagSet) error {
 	var failures []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "SERVESCOPE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		text := os.Getenv(name)
+		setting := os.Getenv(name)
 		// SERVESCOPE_VERSION is more likely an image's tag than a wish for --version.
-		if flag.Changed || text == "" || flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil {
+		if flag.Changed || setting == "" || flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil {
 			return
 		}
 		flag.Changed = true
-		values := []string{text}
+		values := []string{setting}
 		if _, repeats := flag.Value.(pflag.SliceValue); repeats {
-			values = strings.Fields(strings.ReplaceAll(text, ",", " "))
+			values = strings.Fields(strings.ReplaceAll(setting, ",", " "))
 		}
 		for _, value := range values {
 			if err := flag.Value.Set(value); err != nil {
@@ -54,6 +54,22 @@ func ReadEnvironment(flags *pflag.FlagSet) error {
 		}
 	})
 	return errors.Join(failures...)
+}
+
+// Text is a flag for which nothing at all is a mistake, as when a shell variable was not set. Space
+// around it is dropped, such as the line end of a secret that was read from a file.
+func Text(value *string) pflag.Value { return (*text)(value) }
+
+type text string
+
+func (t *text) String() string { return string(*t) }
+func (*text) Type() string     { return "string" }
+
+func (t *text) Set(value string) error {
+	if *t = text(strings.TrimSpace(value)); *t == "" {
+		return errors.New("it is empty")
+	}
+	return nil
 }
 
 // Version returns the module's version, as the build recorded it.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"servescope/collector/archive"
+	"servescope/collector/fleet"
 	"servescope/collector/input"
 	"servescope/collector/run"
 	"servescope/collector/run/aiperf"
@@ -24,6 +25,8 @@ var errKnown = errors.New("known")
 // Result is an imported run.
 type Result struct {
 	run.Info
+	// Targets are the endpoints in the profiling phase.
+	Targets []fleet.Target
 	// Known means that all the files had been imported before.
 	Known bool
 }
@@ -35,17 +38,26 @@ func (l *Library) Import(ctx context.Context, job Job, progress func(done float6
 	if job.err != nil {
 		return result, job.err
 	}
-	result.Info, err = l.draft(func(d *archive.Draft) (run.Info, error) {
+	var data *run.Data
+	result.Info, err = l.draft(func(d *archive.Draft) (info run.Info, _ error) {
 		var files aiperf.Files
 		originals, err := job.read(d, input.NewMeter(ctx, totalSize(job.Files), progress), &files)
 		if err != nil {
-			return run.Info{}, err
+			return info, err
 		}
-		return l.add(ctx, d, job, &files, originals)
+		info, data, err = l.add(ctx, d, job, &files, originals)
+		return info, err
 	})
-	if result.Known = errors.Is(err, errKnown); err != nil && !result.Known {
+	if result.Known = errors.Is(err, errKnown); result.Known {
+		var stored *run.Run
+		if stored, err = l.Get(ctx, result.ID); err == nil {
+			result.Info, data = stored.Info, stored.Data
+		}
+	}
+	if err != nil {
 		return Result{}, err
 	}
+	result.Targets = run.New(result.Info, data).View(run.Profiling).Targets
 	finish(progress)
 	return result, nil
 }
@@ -78,15 +90,16 @@ func (j Job) read(d *archive.Draft, meter *input.Meter, into *aiperf.Files) ([]r
 	return originals, nil
 }
 
-func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aiperf.Files, originals []run.Original) (run.Info, error) {
+func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aiperf.Files, originals []run.Original) (run.Info, *run.Data, error) {
 	all, err := l.List(ctx)
 	if err != nil {
-		return run.Info{}, err
+		return run.Info{}, nil, err
 	}
 	// Fresh copies replace those of a run that could not be rebuilt from its own.
 	needsNothing := func(in run.Info) bool { return len(without(originals, in.Originals)) == 0 && in.RebuildError == "" }
 	if i := slices.IndexFunc(all, needsNothing); i >= 0 {
-		return l.known(ctx, all[i], job)
+		info, err := l.known(ctx, all[i], job)
+		return info, nil, err
 	}
 	old := run.Info{ID: idOf(originals)}
 	if i := slices.IndexFunc(all, func(in run.Info) bool { return belongs(originals, files.BenchmarkID(), in) }); i >= 0 {
@@ -94,26 +107,27 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aip
 	}
 	earlier := without(old.Originals, originals)
 	if err := l.readKept(ctx, files, earlier, nil); err != nil {
-		return run.Info{}, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+		return run.Info{}, nil, fmt.Errorf("%s: %w", job.Files[0].Path, err)
 	}
 	data, err := files.Data()
 	if err != nil {
-		return run.Info{}, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+		return run.Info{}, nil, fmt.Errorf("%s: %w", job.Files[0].Path, err)
 	}
-	return store(ctx, d, old.ID, data, func(info *run.Info) error {
+	info, err := store(ctx, d, old.ID, data, func(info *run.Info) error {
 		switch {
 		case needsNothing(*info):
 			return errKnown
 		case !slices.Equal(info.Originals, old.Originals):
 			return fmt.Errorf("%s: %w", job.Files[0].Path, errChanged)
 		case info.ID == "":
-			info.Name, info.Sweep, info.Imported = job.nameFor(data.Benchmark), job.sweep, time.Now()
+			info.Name, info.Sweep, info.Imported = input.Printable(job.nameFor(data.Benchmark)), job.sweep, time.Now()
 		case job.siblings > 0:
 			info.Sweep = job.sweep
 		}
 		info.Originals = slices.Concat(originals, earlier)
 		return nil
 	})
+	return info, data, err
 }
 
 // known returns errKnown with the stored run. One that was imported alone joins its sweep now.

@@ -22,6 +22,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/fleet"
+	"servescope/collector/input"
 	"servescope/collector/run"
 )
 
@@ -124,7 +125,7 @@ func (l *Library) Rename(ctx context.Context, id, name string) (run.Info, error)
 }
 
 func tidyName(name string) (string, error) {
-	name = strings.Join(strings.Fields(strings.ToValidUTF8(name, "\uFFFD")), " ")
+	name = input.Printable(strings.Join(strings.Fields(name), " "))
 	if name == "" || utf8.RuneCountInString(name) > maxNameRunes {
 		return "", fmt.Errorf("%w: a name has 1 to %d characters", ErrInvalid, maxNameRunes)
 	}
