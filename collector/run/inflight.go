@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,24 +13,30 @@ const inFlightSmoothing = 30 * time.Second
 
 // change is a step in some amount that is in flight.
 type change struct {
-	at time.Time
+	// at is in Unix nanoseconds, which sort several times faster than Times.
+	at int64
 	by float64
 }
 
 // changes returns each request's amount coming and going, in time order.
 func (rs Requests) changes(m Measure) []change {
-	var all []change
+	all := make([]change, 0, 2*len(rs))
 	for _, r := range rs {
 		if amount, ok := m(r).Get(); ok && r.End.After(r.Start) {
-			all = append(all, change{r.Start, amount}, change{r.End, -amount})
+			all = append(all, change{r.Start.UnixNano(), amount}, change{r.End.UnixNano(), -amount})
 		}
 	}
 	return sortChanges(all)
 }
 
-// sortChanges is stable, so of requests ordered by Start, one leaves before the next arrives.
+// sortChanges lets one request leave before the next arrives at the same instant.
 func sortChanges(all []change) []change {
-	slices.SortStableFunc(all, func(a, b change) int { return a.at.Compare(b.at) })
+	slices.SortFunc(all, func(a, b change) int {
+		if a.at == b.at {
+			return cmp.Compare(a.by, b.by)
+		}
+		return cmp.Compare(a.at, b.at)
+	})
 	return all
 }
 
@@ -57,8 +64,8 @@ func (rs Requests) levels(changes []change) (recent, running []fleet.Point) {
 	areas, level := []float64{0}, 0.0
 	for at := from.Add(step); !at.After(to); at = at.Add(step) {
 		area := areas[len(areas)-1] + level*step.Seconds()
-		for ; len(changes) > 0 && changes[0].at.Before(at); changes = changes[1:] {
-			area += changes[0].by * at.Sub(changes[0].at).Seconds()
+		for ; len(changes) > 0 && changes[0].at < at.UnixNano(); changes = changes[1:] {
+			area += changes[0].by * time.Duration(at.UnixNano()-changes[0].at).Seconds()
 			level += changes[0].by
 		}
 		areas = append(areas, area)
@@ -86,7 +93,7 @@ func (rs Requests) MeanInFlight(m Measure) []fleet.Point {
 // the gauge fleet.KVCapacity of a Group.
 func (rs Requests) UniqueInFlight() (recent, running []fleet.Point) {
 	rs = rs.succeeded()
-	var all []change
+	all := make([]change, 0, 2*len(rs))
 	for _, conversation := range rs.Conversations() {
 		active, longest := []float64{0}, 0.0
 		for _, c := range conversation.changes(ISL) {

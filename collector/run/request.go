@@ -60,10 +60,8 @@ func (rs Requests) span() (from, to time.Time) {
 	if len(rs) == 0 {
 		return from, to
 	}
-	return rs[0].Start, slices.MaxFunc(rs, byEnd).End
+	return rs[0].Start, slices.MaxFunc(rs, func(a, b *Request) int { return a.End.Compare(b.End) }).End
 }
-
-func byEnd(a, b *Request) int { return a.End.Compare(b.End) }
 
 func (rs Requests) values(m Measure) []float64 { return sortedValues(rs.succeeded(), m) }
 
@@ -91,13 +89,25 @@ func (rs Requests) Distribution(m Measure) ([]fleet.Bucket, Stats) {
 
 // Percentile returns the quantile q of a Measure as requests end: over the last 50, and over all so far.
 func (rs Requests) Percentile(m Measure, q float64) (recent, cumulative []fleet.Point) {
-	done := slices.DeleteFunc(rs.succeeded(), func(r *Request) bool { return !m(r).IsKnown() })
-	slices.SortStableFunc(done, byEnd)
-	var all []float64
+	// Sorting these, rather than pointers to the requests, stays in the processor's cache.
+	type ending struct {
+		at    int64
+		place int
+		value float64
+	}
+	done := make([]ending, 0, len(rs))
+	for i, r := range rs {
+		if value, ok := m(r).Get(); ok && r.Failure == nil {
+			done = append(done, ending{r.End.UnixNano(), i, value})
+		}
+	}
+	slices.SortFunc(done, func(a, b ending) int { return cmp.Or(cmp.Compare(a.at, b.at), a.place-b.place) })
+	value := func(e ending) fleet.Reading { return fleet.Known(e.value) }
+	all := make([]float64, 0, len(done))
 	for batch := range slices.Chunk(done, 1+len(done)/maxPoints) {
-		all = merge(all, sortedValues(batch, m))
-		last := sortedValues(done[max(0, len(all)-recentRequests):len(all)], m)
-		at := batch[len(batch)-1].End
+		all = merge(all, sortedValues(batch, value))
+		last := sortedValues(done[max(0, len(all)-recentRequests):len(all)], value)
+		at := rs[batch[len(batch)-1].place].End
 		recent = append(recent, fleet.Point{At: at, Value: quantile(last, q)})
 		cumulative = append(cumulative, fleet.Point{At: at, Value: quantile(all, q)})
 	}

@@ -39,7 +39,7 @@ func sum(values []float64) fleet.Reading {
 
 // sortedValues returns the values that are known.
 func sortedValues[T any](items []T, read func(T) fleet.Reading) []float64 {
-	var values []float64
+	values := make([]float64, 0, len(items))
 	for _, item := range items {
 		if v, ok := read(item).Get(); ok {
 			values = append(values, v)
