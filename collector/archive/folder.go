@@ -21,8 +21,8 @@ const importPrefix = "import-"
 // folder is a SQLite file, and beside it the files that it lists. A file is listed only once it
 // is complete, so an import that is killed leaves nothing but files to be swept away.
 type folder struct {
-	dir  string
-	main *Archive
+	dir, database string
+	main          *Archive
 	// listed is the query for the names of the files that count.
 	listed string
 	// writing queues this process's writers, which SQLite would have sleep and poll.
@@ -43,7 +43,7 @@ func openFolder(ctx context.Context, dir, database string, migrations []string, 
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{dir: dir, main: main, listed: listed}
+	f := &folder{dir: dir, database: path, main: main, listed: listed}
 	if err := f.sweep(ctx); err != nil && !datadir.IsUnwritable(err) {
 		return nil, errors.Join(err, f.Close())
 	}
@@ -64,6 +64,21 @@ func (f *folder) write(ctx context.Context, work func(*sql.Tx) error) error {
 	f.writing.Lock()
 	defer f.writing.Unlock()
 	return f.main.transact(ctx, work)
+}
+
+// relist is write for the list of files, and returns only once the change is on the disk itself.
+// Files are removed on the strength of that list, so a power cut must not take a change back.
+func (f *folder) relist(ctx context.Context, work func(*sql.Tx) error) error {
+	f.writing.Lock()
+	defer f.writing.Unlock()
+	durable, err := connect(f.database, "_pragma=synchronous(FULL)&_txlock=immediate", func(a *Archive) error {
+		a.unwritable = f.main.unwritable
+		return a.transact(ctx, work)
+	})
+	if err == nil {
+		_ = durable.Close() // the change stands, so it must not be reported as failed
+	}
+	return err
 }
 
 // Scratch returns a nameless file in the folder, which is gone once it is closed. The system's

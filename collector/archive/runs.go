@@ -56,7 +56,7 @@ func (r *Runs) Path(name string) string { return filepath.Join(r.dir, name) }
 // Delete removes a run and its files.
 func (r *Runs) Delete(ctx context.Context, id string) error {
 	var info run.Info
-	err := r.write(ctx, func(tx *sql.Tx) (err error) {
+	err := r.relist(ctx, func(tx *sql.Tx) (err error) {
 		info, err = only(collect(ctx, tx, scanJSON[run.Info], `DELETE FROM runs WHERE id = ? RETURNING info`, id))
 		return err
 	})
@@ -120,7 +120,7 @@ func (d *Draft) Commit(ctx context.Context, id string, change func(*run.Info) er
 		return info, err
 	}
 	var before []string
-	err = d.runs.write(ctx, func(tx *sql.Tx) error {
+	err = d.runs.relist(ctx, func(tx *sql.Tx) error {
 		if info, err = runInfo(ctx, tx, id); err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}

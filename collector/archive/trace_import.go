@@ -56,7 +56,7 @@ func (t *Traces) Import(ctx context.Context, origin trace.Origin, read Reader) (
 	if err := lock.Sync(); err != nil { // the file's name must be on disk before the list names it
 		return summary, err
 	}
-	return summary, t.write(ctx, func(tx *sql.Tx) error {
+	return summary, t.relist(ctx, func(tx *sql.Tx) error {
 		result, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO imports VALUES (?, ?, ?)`, origin.ID, file, record)
 		if err == nil {
 			listed, err = result.RowsAffected()

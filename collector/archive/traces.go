@@ -100,7 +100,7 @@ func (t *Traces) Summary(ctx context.Context, id string) (trace.Summary, error) 
 // Delete removes an import.
 func (t *Traces) Delete(ctx context.Context, id string) error {
 	var file string
-	err := t.write(ctx, func(tx *sql.Tx) (err error) {
+	err := t.relist(ctx, func(tx *sql.Tx) (err error) {
 		file, err = only(collect(ctx, tx, scanValue[string], `DELETE FROM imports WHERE id = ? RETURNING file`, id))
 		return err
 	})
