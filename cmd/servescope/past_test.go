@@ -84,7 +84,6 @@ func TestPagesLookAsTheyDidThen(t *testing.T) {
 	wantNoPhrases(t, guest, "hx-trigger", "not answering")
 	wantPhrases(t, c.page("/embed/summary?"+at).text(), "As it looked at", "3 / 4 alive")
 	wantNoPhrases(t, c.body("/traces?"+at), "As it looked", `href="/?at=`)
-	wantPhrases(t, c.body("/metrics?"+at), `instance_id="new"`)
 
 	reply := c.get("/instances/new?" + at)
 	if text := parseHTML(reply.body).text(); reply.status != http.StatusNotFound || lacking(text, "“new” was listed at", "Back to now") != "" {

@@ -368,7 +368,7 @@ func TestSampleRunsOnTheCommandLineAndTheirPages(t *testing.T) {
 	wantNoPhrases(t, c.page("/runs/"+byName["agentx-vllm-c1"].id()).text(), "KV-bound", "KV pressure")
 	for name, phrases := range map[string][]string{
 		"agentx-vllm-lmcache-c32": {"KV pressure with preemption", "KV cache at 96 %", "Preemptions: 95"},
-		"agentx-vllm-c1":          {"69.6", "p50 85373 tokens", "Conversations 17", "17 conversations", "002001…::aux:000", "KV pool size", "--slice-duration"},
+		"agentx-vllm-c1":          {"69.6", "p50 85,373 tokens", "Conversations 17", "17 conversations", "002001…::aux:000", "KV pool size", "--slice-duration"},
 		"all-errors":              {"Every request failed", "233 503"},
 		"dynamo-trtllm-2p1d":      {"Prefix hit rate: Combined chip + CPU", "43.7 %", "over 6 engines", "All prefill", "CPU pool"},
 		"vllm-dp2-mirrored":       {"Merged", "over 2 engines", "CPU or external 15.0 %"},

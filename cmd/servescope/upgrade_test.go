@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,6 +26,8 @@ type contents struct {
 	// At is a Unix time at which all of it was there.
 	At         float64
 	Trace, Run string
+	// Saved is a run of live history, which no release can rebuild from files.
+	Saved string
 }
 
 const (
@@ -50,7 +53,9 @@ func fillFolder(t *testing.T) string {
 	dir := t.TempDir()
 	writeOldHistory(t, filepath.Join(dir, "history"))
 	proxy := fake.NewProxy(t, atCPU("stays", 11), atCPU("leaves", 11))
-	c := start(t, "--data-dir", dir, "--proxy", proxy.Address)
+	engine := httptest.NewServer(fake.Text("vllm:kv_cache_usage_perc 0.6\nvllm:num_requests_running 5\n"))
+	defer engine.Close()
+	c := start(t, "--data-dir", dir, "--proxy", proxy.Address, "--engine", engine.URL)
 	c.waitForSamples("signal=cpu&instance=leaves", 2)
 	silent := atCPU("stays", 11)
 	silent.Silent = time.Minute
@@ -63,6 +68,13 @@ func fillFolder(t *testing.T) string {
 		Trace: strings.TrimPrefix(importTraces(t, "--server", c.url, writeDump(t, t.TempDir(), "rollout.pt", slimetest.Rollout(0, 4)))[0].URL, c.url),
 		Run:   strings.TrimPrefix(importRuns(t, "--server", c.url, writeRun(t, filepath.Join(t.TempDir(), "benchmark"), 1))[0].URL, c.url),
 	}
+	eventually(t, func() string {
+		var saved runReport
+		reply := c.submit("/api/v1/runs", "name", "production")
+		_ = json.Unmarshal([]byte(reply.body), &saved) // a refusal is the complaint
+		found.Saved = "/runs/" + saved.id()
+		return lacking(reply.body, `"saved_history":true`)
+	})
 	found.At = float64(time.Now().UnixMilli()) / 1000
 	proxy.Set(atCPU("stays", 12))
 	c.waitForCurve("signal=cpu&instance=stays", having("12"))
@@ -114,6 +126,7 @@ func storeChecks(t *testing.T, dir string) map[string]func(*console) {
 		"archive": func(c *console) {
 			wantPhrases(c.t, c.page("/instances/leaves?"+then).text(), "Gone", "NVIDIA L40S", "Joined", "Vanished")
 			wantPhrases(c.t, c.body("/api/v1/findings?"+then), "instance_stale", "stays")
+			wantPhrases(c.t, c.body("/api/v1/engines?"+then), `"kv_usage":0.6`)
 		},
 		"traces": func(c *console) {
 			wantPhrases(c.t, c.page(found.Trace).text(), "rollout.pt", "decode forward")
@@ -121,6 +134,7 @@ func storeChecks(t *testing.T, dir string) map[string]func(*console) {
 		},
 		"runs": func(c *console) {
 			wantPhrases(c.t, c.page(found.Run).text(), "benchmark", "100 ms")
+			wantPhrases(c.t, c.page(found.Saved).text(), "production", "60.0 %")
 		},
 	}
 }
@@ -137,7 +151,7 @@ func TestTheDataOfEveryVersionOpensWhole(t *testing.T) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			dir := copyFolder(t, folder)
 			printed, err := runCommand(t, "recompute", "--data-dir", copyFolder(t, folder))
-			wantPhrases(t, fmt.Sprint(printed, err), "Rebuilt benchmark")
+			wantPhrases(t, fmt.Sprint(printed, err), "Rebuilt benchmark", "Rebuilt production")
 			c := start(t, "--data-dir", dir, forever)
 			for _, check := range storeChecks(t, dir) {
 				check(c)
