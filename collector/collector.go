@@ -151,10 +151,9 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 		}
 	}
 
-	// A stop must not cut a write short.
-	ctx = context.WithoutCancel(ctx)
 	previous, next := c.Snapshot(), c.join(time.Now())
-	c.store(ctx, previous, next)
+	// A stop must not cut a write short.
+	c.store(context.WithoutCancel(ctx), previous, next)
 	logChanges(c.config.Log, previous, next)
 	c.snapshot.Store(next)
 }

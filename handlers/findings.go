@@ -8,6 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"servescope/collector/finding"
 	"servescope/collector/fleet"
 	"servescope/handlers/exposition"
 	"servescope/views"
@@ -25,16 +26,17 @@ var severities = map[string]fleet.Severity{"info": fleet.Info, "warning": fleet.
 func selectFindings(r *request, defaultState views.FindingState, defaultSize int) (views.FindingList, error) {
 	state, badState := oneOf(r, "state", views.AllFindings, views.CurrentFindings, views.PastFindings)
 	severity, badSeverity := oneOf(r, "severity", "info", "warning", "critical")
+	rule, badRule := oneOf(r, "rule", finding.Rules...)
 	page, badPage := r.number("page", 1, 1, math.MaxInt32)
 	size, badSize := r.number("limit", defaultSize, 1, maxPageSize)
 	filter := fleet.FindingFilter{
-		Least: severities[severity], Rule: r.Params.Get("rule"), Text: r.Params.Get("q"),
+		Least: severities[severity], Rule: rule, Text: r.Params.Get("q"),
 		Instance: fleet.Key{Proxy: r.ProxyName(r.Params.Get("proxy")), ID: r.Params.Get("instance")},
 	}
 	if len(filter.Words()) > maxSearchWords {
 		return views.FindingList{}, badRequest("q is over the limit of %d words.", maxSearchWords)
 	}
-	return views.FindingList{Filter: filter, State: cmp.Or(state, defaultState), Page: page, Size: size}, cmp.Or(badState, badSeverity, badPage, badSize)
+	return views.FindingList{Filter: filter, State: cmp.Or(state, defaultState), Page: page, Size: size}, cmp.Or(badState, badSeverity, badRule, badPage, badSize)
 }
 
 // fillFindings reads the list's page: current findings from the Snapshot, then past ones from the archive.

@@ -87,6 +87,11 @@ func New(config Config) *echo.Echo {
 	} {
 		get(path, s.perSnapshot(render))
 	}
+	for typed, screen := range map[string]string{
+		"/instances": "/", "/findings/": "/findings", "/engines/": "/engines", "/runs/": "/runs", "/traces/": "/traces",
+	} {
+		get(typed, s.direct(func(_ echo.Context, r *request) error { return seeOther(r.URL(screen)) }))
+	}
 	e.POST("/imports", s.direct(s.importForm))
 	e.POST("/api/v1/imports", s.direct(s.importJSON))
 	s.routeRuns(e, get)

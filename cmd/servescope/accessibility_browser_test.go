@@ -15,9 +15,6 @@ const seriousViolations = `axe.run({resultTypes: ["violations"]}).then((result) 
 	.filter((v) => ["serious", "critical"].includes(v.impact)).map((v) => v.id + ": " + v.nodes[0].html.slice(0, 200)))`
 
 func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
-	if testing.Short() {
-		t.Skip("axe-core takes a minute")
-	}
 	t.Parallel()
 	axe := string(must(os.ReadFile("testdata/third_party/axe.min.js"))(t))
 	engine := newFakeEngine(t, vllm("m", 0.95, 100, 5, 5))

@@ -104,13 +104,14 @@ func TestPollAndHistoryControls(t *testing.T) {
 func TestRawJSONAndCopying(t *testing.T) {
 	t.Parallel()
 	c := start(t, "--proxy", fake.NewProxy(t, fake.Instance{ID: "上海/a800 03"}).Address, "--no-auth")
-	c.waitForInstances("", 1)
+	c.waitForText("/fragments/sources", fake.LoadsPath, fake.PoolPath, fake.LinksPath)
 	// Browsers trust a loopback address as they do HTTPS, but not a name that leads to it.
 	b := openTab(t, "about:blank", browsertest.Flag("host-resolver-rules", "MAP console.test 127.0.0.1"), browsertest.Flag("no-proxy-server", true))
 	for host, hasClipboard := range map[string]string{"127.0.0.1": "true", "console.test": "false"} {
 		b.Open(strings.Replace(c.url, "127.0.0.1", host, 1))
 		b.want(`"clipboard" in navigator`, hasClipboard)
 		b.Click("#pause")
+		b.settle()
 		wantPhrases(t, b.copied("#copy-diagnostics"), `"worst_instances"`, "上海/a800 03")
 
 		b.Click("[data-expand=raw]")

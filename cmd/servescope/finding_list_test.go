@@ -67,7 +67,6 @@ func TestFindingsPageAndAPIAgreeOnEveryQuery(t *testing.T) {
 		"state=past":                                   "was:past Öl:past",
 		"state=current&severity=critical":              "stuck:current",
 		"state=all&rule=instance_stale":                "stuck:current quiet:current was:past",
-		"state=all&rule=stale":                         "",
 		"state=all&instance=was":                       "was:past",
 		"state=all&instance=was&proxy=another":         "",
 		"state=all&instance=was&proxy=" + fake.ProxyID: "was:past",

@@ -65,6 +65,14 @@ func TestPageAndAPIAgreeOnEveryQuery(t *testing.T) {
 	wantPhrases(t, c.body("/api/v1/instances?q=calm"), `"gpu":"2×L40S"`, `"cpu_usage":0.9`, `"inflight":0`)
 }
 
+func TestAddressesAsPeopleTypeThemLeadToTheirScreens(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	for typed, screen := range map[string]string{"/instances": "/", "/findings/": "/findings", "/engines/": "/engines", "/runs/": "/runs", "/traces/": "/traces"} {
+		wantPhrases(t, c.page(typed).first("title").text(), c.page(screen).first("title").text())
+	}
+}
+
 func TestBadRequestsNameTheirFault(t *testing.T) {
 	t.Parallel()
 	c := start(t, "--proxy", fake.NewProxy(t, mixedFleet...).Address)
@@ -76,7 +84,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 			"/?tz=../../etc/passwd": "time zone", "/instances/": "id=", "/fragments/instance": "id=", "/fragments/topology?width=1": "width=",
 			"/charts/cpu.svg?width=99999": "limit of 4000", "/api/v1/instances?limit=501": "limit of 500",
 			"/api/v1/history?signal=cpu&range=0s": "10s", "/api/v1/engines?role=prefil": "prefill", "/charts/ttft.svg?role=Decode": "decode",
-			"/api/v1/history?signal=cpu&instance=100%": "%25", "/?q=a;b": "%3B",
+			"/api/v1/history?signal=cpu&instance=100%": "%25", "/?q=a;b": "%3B", "/api/v1/findings?rule=gpu_warm": "gpu_hot",
 			"/metrics?at=1": "takes no at", "/api/v1/traces/live?at=1": "takes no at", "/api/v1/runs?at=1": "takes no at",
 		},
 		http.StatusNotFound: {

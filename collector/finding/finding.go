@@ -34,7 +34,8 @@ const (
 	unreadableField = "unreadable_field"
 )
 
-var ruleNames = []string{
+// Rules are the names of all rules.
+var Rules = []string{
 	instanceStale, sourceDown, gpuFault, gpuThrottled, gpuStraggler, gpuHot, linkDegraded, hotInstance, kvPressure, preemption, cacheHitDrop,
 	queueBuildup, slowFirstToken, slowDecode, slowTransfer, prefillBound, decodeBound, admission, reportOld, unreadableField,
 }

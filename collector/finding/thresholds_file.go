@@ -125,8 +125,8 @@ func (t *Thresholds) disable(list *yaml.Node) error {
 		return mistake(list, "%s must be a list of rules, such as [%s]", disabledSection, gpuHot)
 	}
 	for _, item := range list.Content {
-		if !slices.Contains(ruleNames, item.Value) {
-			return mistake(item, "there is no rule %q. The rules are %s", item.Value, strings.Join(ruleNames, ", "))
+		if !slices.Contains(Rules, item.Value) {
+			return mistake(item, "there is no rule %q. The rules are %s", item.Value, strings.Join(Rules, ", "))
 		}
 		t.disabled[item.Value] = true
 	}

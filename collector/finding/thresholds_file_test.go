@@ -47,7 +47,7 @@ func TestTheManualHasEveryRuleAndDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range ruleNames {
+	for _, name := range Rules {
 		if !strings.Contains(string(manual), "`"+name+"`") {
 			t.Errorf("the rule %s is missing", name)
 		}

@@ -45,6 +45,9 @@ type Browser struct {
 // that SERVESCOPE_CHROMIUM names, or else chromium. Without one the test is skipped, except in CI.
 func New(t testing.TB, options ...Option) *Browser {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("a browser is slow")
+	}
 	path, err := exec.LookPath(cmp.Or(os.Getenv("SERVESCOPE_CHROMIUM"), "chromium"))
 	if err != nil {
 		stop := t.Skipf
