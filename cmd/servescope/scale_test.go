@@ -90,26 +90,32 @@ func BenchmarkViewers(b *testing.B) {
 	const rounds, interval = 10, 3 * time.Second
 	w := watchFleet(b, buildProgram(b), 100, 1)
 	paths := w.polledPaths("view=cards")
-	upstreamPerSecond := func(viewers int) float64 {
-		started, before := time.Now(), w.meters[0].requests.Load()
+	asked := &w.meters[0].requests
+	upstreamRequests := func(viewers int) float64 {
 		var viewing sync.WaitGroup
 		for viewer := range viewers {
 			viewing.Go(func() {
 				time.Sleep(interval * time.Duration(viewer) / time.Duration(viewers))
-				for range rounds {
+				for range rounds + 2 {
 					next := time.After(interval)
 					w.poll(paths)
 					<-next
 				}
 			})
 		}
-		viewing.Wait()
-		return float64(w.meters[0].requests.Load()-before) / time.Since(started).Seconds()
+		defer viewing.Wait()
+		// The count begins and ends halfway between two of the console's own polls.
+		for idle := asked.Load(); asked.Load() == idle; {
+			time.Sleep(interval / 100)
+		}
+		time.Sleep(interval / 2)
+		before := asked.Load()
+		time.Sleep(rounds * interval)
+		return float64(asked.Load() - before)
 	}
-	one := upstreamPerSecond(1)
+	one := upstreamRequests(1)
 	started, cpu := time.Now(), w.cpuSeconds()
-	// One round more or less may fall into either window.
-	report(b, "upstream/one-viewer", upstreamPerSecond(500)/one, 1+1.0/rounds)
+	report(b, "upstream/one-viewer", upstreamRequests(500)/one, 1)
 	report(b, "%core", 100*(w.cpuSeconds()-cpu)/time.Since(started).Seconds(), 0)
 }
 
