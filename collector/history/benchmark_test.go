@@ -48,7 +48,7 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 			var appending time.Duration
 			for b.Loop() {
 				for hour := 1; hour <= 3; hour++ {
-					var heap, resident uint64
+					var heap, resident, peak uint64
 					for range 4 {
 						for range 15 * m / interval {
 							vary(samples, random)
@@ -57,12 +57,13 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 							check(b, store.Append(b.Context(), at, samples))
 							appending += time.Since(began)
 						}
-						live, peak := memory(b)
-						heap, resident = max(heap, live), max(resident, peak)
 						check(b, db.Compact(b.Context()))
+						live, status := memory(b)
+						heap, resident, peak = max(heap, live), max(resident, status.VmRSS), status.VmHWM
 					}
 					b.ReportMetric(float64(heap>>20), fmt.Sprintf("MiB-heap/hour%d", hour))
-					b.ReportMetric(float64(resident>>20), fmt.Sprintf("MiB-peak/hour%d", hour))
+					b.ReportMetric(float64(resident>>20), fmt.Sprintf("MiB-at-rest/hour%d", hour))
+					b.ReportMetric(float64(peak>>20), fmt.Sprintf("MiB-peak/hour%d", hour))
 				}
 			}
 			b.ReportMetric(0, "ns/op")
@@ -71,8 +72,8 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 	}
 }
 
-// memory returns the live heap, and the most that the process has had resident, mapped files included.
-func memory(b *testing.B) (heap, peak uint64) {
+// memory returns the live heap and the process's status, whose resident sizes include mapped files.
+func memory(b *testing.B) (uint64, procfs.ProcStatus) {
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
@@ -80,7 +81,7 @@ func memory(b *testing.B) (heap, peak uint64) {
 	check(b, err)
 	status, err := self.NewStatus()
 	check(b, err)
-	return stats.HeapAlloc, status.VmHWM
+	return stats.HeapAlloc, status
 }
 
 func BenchmarkAppend(b *testing.B) {
