@@ -3,16 +3,16 @@ package handlers
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/base64"
 	"maps"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
+
+	"servescope/handlers/access"
 )
 
 // Access says who may use the console. The zero value serves loopback host names only.
@@ -38,14 +38,13 @@ func (a Access) guard(next echo.HandlerFunc) echo.HandlerFunc {
 		r := c.Request()
 		switch {
 		case c.Path() == "/healthz", strings.HasPrefix(c.Path(), "/assets/"):
-		case a.Token != "" && !a.hasToken(r) && !a.isSigned(r):
+		case a.Rule().LacksToken(r) && !a.isSigned(r):
 			// A password prompt inside someone else's page would only teach people to give the token away.
 			if !r.URL.Query().Has("sig") {
 				c.Response().Header().Set(echo.HeaderWWWAuthenticate, `Basic realm="servescope"`)
 			}
 			return denial{http.StatusUnauthorized, "This console needs its token, as a Bearer token or as the password, or a URL signed for this very panel."}
-		// Otherwise any web page could read the console, by pointing its own host name at 127.0.0.1.
-		case a.Token == "" && !a.Open && !a.isOwnHost(r.Host):
+		case a.Rule().RefusesHost(r) && !a.isPublicHost(r.Host):
 			return denial{http.StatusForbidden, "Without --token or --no-auth, only loopback host names and that of --public-url are served."}
 		case crossSite.Check(r) != nil:
 			return denial{http.StatusForbidden, "Writes from another site are refused."}
@@ -64,26 +63,15 @@ func (d denial) Error() string { return d.message }
 
 // Allows reports whether an Authorization header carries the token, if one is demanded.
 func (a Access) Allows(authorization string) bool {
-	return a.Token == "" || a.hasToken(&http.Request{Header: http.Header{echo.HeaderAuthorization: {authorization}}})
+	return !a.Rule().LacksToken(&http.Request{Header: http.Header{echo.HeaderAuthorization: {authorization}}})
 }
 
-func (a Access) hasToken(r *http.Request) bool {
-	_, presented, _ := r.BasicAuth()
-	if scheme, token, _ := strings.Cut(r.Header.Get(echo.HeaderAuthorization), " "); strings.EqualFold(scheme, "Bearer") {
-		presented = token
-	}
-	return subtle.ConstantTimeCompare([]byte(presented), []byte(a.Token)) == 1
-}
+// Rule is the part that the console shares with the agent.
+func (a Access) Rule() access.Rule { return access.Rule{Token: a.Token, Open: a.Open} }
 
-func (a Access) isOwnHost(hostPort string) bool {
+func (a Access) isPublicHost(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
-	return IsLoopback(host) || host != "" && strings.EqualFold(host, a.PublicURL.Hostname())
-}
-
-// IsLoopback reports whether a host name or address can only mean this machine.
-func IsLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+	return host != "" && strings.EqualFold(host, a.PublicURL.Hostname())
 }
 
 func (a Access) publicOrigin() string { return a.PublicURL.Scheme + "://" + a.PublicURL.Host }

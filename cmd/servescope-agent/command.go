@@ -88,5 +88,5 @@ func (s *settings) validate() error {
 	case s.proxy == "" && s.instanceAddress != "":
 		return errors.New("--instance-addr only decides when to push: add --proxy-cp-url")
 	}
-	return s.access.CheckListen(s.listen)
+	return s.access.CheckListen("--listen", s.listen)
 }

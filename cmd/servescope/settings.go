@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -108,27 +107,14 @@ func (s *settings) hasSources() bool {
 		s.otlpListen != "" || len(s.proxyLogs) > 0
 }
 
-func (s *settings) validateListen(flag, address string) error {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		return fmt.Errorf("%s must be host:port: %w", flag, err)
-	}
-	if !handlers.IsLoopback(host) && s.access.Token == "" && !s.access.Open {
-		return fmt.Errorf("%s %s is not a loopback address: add --token, or --no-auth to let anyone in", flag, address)
-	}
-	return nil
-}
-
 func (s *settings) validate() error {
-	badListen := s.validateListen("--listen", s.listen)
+	badListen := s.access.Rule().CheckListen("--listen", s.listen)
 	if badListen == nil && s.otlpListen != "" {
-		badListen = s.validateListen("--otlp-listen", s.otlpListen)
+		badListen = s.access.Rule().CheckListen("--otlp-listen", s.otlpListen)
 	}
 	switch {
 	case badListen != nil:
 		return badListen
-	case s.access.Token != "" && s.access.Open:
-		return errors.New("--token and --no-auth contradict each other")
 	case s.poll < minPoll:
 		return fmt.Errorf("--poll must be at least %s", minPoll)
 	case s.retention.Duration <= 0, s.retentionSize.Base2Bytes <= 0:

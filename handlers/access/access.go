@@ -21,15 +21,15 @@ type Rule struct {
 }
 
 // CheckListen refuses to serve beyond loopback unless the operator has said to whom.
-func (r Rule) CheckListen(address string) error {
+func (r Rule) CheckListen(flag, address string) error {
 	host, _, err := net.SplitHostPort(address)
 	switch {
 	case err != nil:
-		return fmt.Errorf("--listen must be host:port: %w", err)
+		return fmt.Errorf("%s must be host:port: %w", flag, err)
 	case r.Token != "" && r.Open:
 		return errors.New("--token and --no-auth contradict each other")
 	case r.Token == "" && !r.Open && !IsLoopback(host):
-		return fmt.Errorf("--listen %s is not a loopback address: add --token, or --no-auth to let anyone in", address)
+		return fmt.Errorf("%s %s is not a loopback address: add --token, or --no-auth to let anyone in", flag, address)
 	}
 	return nil
 }
