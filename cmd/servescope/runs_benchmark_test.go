@@ -23,9 +23,7 @@ func BenchmarkImportAgainstPython(b *testing.B) {
 	if err != nil {
 		b.Skip("python3 is not installed")
 	}
-	dir := b.TempDir()
-	program, path := filepath.Join(dir, "servescope"), filepath.Join(dir, "server_metrics_export.json")
-	measure(b, "go", "build", "-o", program, ".")
+	program, path := buildProgram(b), filepath.Join(b.TempDir(), serverExport)
 	bytes, output := writeLargeExport(b, path)
 	for b.Loop() {
 		printed, ours := measure(b, program, "import", "--json", "--data-dir", b.TempDir(), path)

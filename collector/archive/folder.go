@@ -93,7 +93,7 @@ func (f *folder) Scratch() (*os.File, error) {
 
 // lock locks the folder until the result is closed or the process dies. Imports share the lock.
 func (f *folder) lock(how int) (*os.File, error) {
-	if f.main.unwritable != nil {
+	if f.main.unwritable != nil { // which also keeps a sweep from trusting a stand-in for the list
 		return nil, f.main.unwritable
 	}
 	dir, err := os.Open(f.dir)
@@ -108,9 +108,6 @@ func (f *folder) lock(how int) (*os.File, error) {
 
 // sweep removes the files of imports that were killed, unless one is running.
 func (f *folder) sweep(ctx context.Context) error {
-	if f.main.unwritable != nil { // the list may be a stand-in
-		return nil
-	}
 	dir, err := f.lock(syscall.LOCK_EX | syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil

@@ -45,7 +45,7 @@ func (a *Assessor) deploymentOf(in *fleet.Instance) *deployment {
 		d = &deployment{}
 		a.deployments[name] = d
 	}
-	d.members, d.readAt = append(d.members, in), later(d.readAt, in.Engine.ReadAt())
+	d.members, d.readAt = append(d.members, in), fleet.Later(d.readAt, in.Engine.ReadAt())
 	d.hasPrefill, d.hasDecode = d.hasPrefill || in.Role() == fleet.RolePrefill, d.hasDecode || in.Role() == fleet.RoleDecode
 	for i := range in.Engine.Members {
 		d.targets = append(d.targets, &in.Engine.Members[i])

@@ -33,13 +33,13 @@ type memory struct {
 
 // observe takes in whatever has been read since the last poll.
 func (m *memory) observe(in *fleet.Instance, limits *Thresholds, now time.Time) {
-	m.seen, m.readAt = now, later(in.Liveness.ReadAt, m.readAt)
+	m.seen, m.readAt = now, fleet.Later(in.Liveness.ReadAt, m.readAt)
 	if in.Agent != nil {
-		m.readAt = later(in.Agent.Health.CheckedAt, m.readAt)
+		m.readAt = fleet.Later(in.Agent.Health.CheckedAt, m.readAt)
 	}
 	if in.Engine != nil {
 		for i := range in.Engine.Members {
-			m.readAt = later(in.Engine.Members[i].Health.CheckedAt, m.readAt)
+			m.readAt = fleet.Later(in.Engine.Members[i].Health.CheckedAt, m.readAt)
 		}
 	}
 	if in.State != fleet.Alive {
@@ -60,13 +60,6 @@ func (m *memory) observe(in *fleet.Instance, limits *Thresholds, now time.Time) 
 		m.observeGPUs(in.Machine.GPUs.Devices, now)
 		m.observePorts(in.Machine.NICs.Devices, now)
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 // average follows a reading. It is the plain mean at first, and then forgets exponentially.

@@ -1,6 +1,17 @@
 package fleet
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
 
 // Span words a number of seconds in the largest unit that leaves at least two of it, or exactly one.
 func Span(seconds float64) string {

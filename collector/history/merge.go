@@ -81,7 +81,7 @@ func allHeard(shares []share, step time.Duration) time.Time {
 			cadence = s.points[1].At.Sub(s.points[0].At)
 		}
 		if s.points[0].At.Sub(earliest) < min(time.Duration(gapFactor*float64(cadence)), maxSilence) {
-			start = later(start, s.points[0].At)
+			start = fleet.Later(start, s.points[0].At)
 		}
 	}
 	return start
@@ -139,7 +139,7 @@ func (s *Store) newMerger(ctx context.Context, q Query, span time.Duration) (*me
 func (m *merger) combine(shares []share) []fleet.Point {
 	start := m.roster.start
 	if m.hold {
-		start = later(start, allHeard(shares, m.Window.Step))
+		start = fleet.Later(start, allHeard(shares, m.Window.Step))
 	}
 	byConsole := map[string]share{}
 	for _, s := range shares {

@@ -121,7 +121,7 @@ func (q Query) usesRollups() bool {
 func (s *Store) fold(ctx context.Context, q Query, span time.Duration) ([]share, error) {
 	w := q.Window
 	// The first step is a whole one, so that nothing from before From shows.
-	from := later(w.From, w.To.Add(-s.retention))
+	from := fleet.Later(w.From, w.To.Add(-s.retention))
 	first, last := w.stepEnd(from), w.stepEnd(w.To)
 	if s.Oldest(w.To).Before(from) || from != w.From {
 		first = first.Add(w.Step)

@@ -53,7 +53,7 @@ func (s *Store) Oldest(now time.Time) time.Time {
 	if !ok {
 		return now
 	}
-	return later(oldest, now.Add(-s.retention))
+	return fleet.Later(oldest, now.Add(-s.retention))
 }
 
 // Append writes samples taken at one instant. Once it returns they survive a kill of the process,
@@ -91,13 +91,6 @@ func (s *Store) followClock(now time.Time) error {
 		return fmt.Errorf("follow a clock that was set back: %w", err)
 	}
 	return nil
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
