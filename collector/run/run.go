@@ -58,6 +58,8 @@ type Info struct {
 	Settings  Settings   `json:"settings"`
 
 	Benchmark Benchmark `json:"benchmark"`
+	// Parameters are the load generator's settings, the model and the load first.
+	Parameters []Parameter `json:"parameters"`
 	// Summary is that of the profiling phase.
 	Summary  Summary  `json:"summary"`
 	Warnings []string `json:"warnings"`
@@ -93,6 +95,8 @@ type Benchmark struct {
 	Model       string        `json:"model"`
 	Concurrency fleet.Reading `json:"concurrency"`
 	RequestRate fleet.Reading `json:"request_rate"`
+	Tool        Tool          `json:"tool"`
+	Definitions Definitions   `json:"definitions"`
 }
 
 // Load describes the load, such as "concurrency 8", or is empty.
@@ -119,10 +123,14 @@ type Settings struct {
 
 // Data is everything that is derived from a run's files. No Settings have been applied to it.
 type Data struct {
-	Benchmark Benchmark
-	Requests  [phaseCount]Requests
-	Servers   [phaseCount]Server
-	// Reported is the load generator's own summary, which is used when there are no Requests.
+	Benchmark  Benchmark
+	Parameters []Parameter
+	Requests   [phaseCount]Requests
+	// Untimed are the profiling requests of a tool that does not record when each was sent. They have no
+	// Start or End, and are in the order in which they were sent.
+	Untimed Requests
+	Servers [phaseCount]Server
+	// Reported is the load generator's own summary. It gives what the requests do not.
 	Reported [phaseCount]ClientSummary
 	Warnings []string
 }
@@ -146,6 +154,16 @@ func New(info Info, data *Data) *Run {
 // View returns one phase.
 func (r *Run) View(phase Phase) *View { return r.views[phase]() }
 
+// Measured returns the profiling requests for statistics, timed or not. It is empty if there is only a summary.
+func (r *Run) Measured() Requests { return r.Data.measured(Profiling) }
+
+func (d *Data) measured(phase Phase) Requests {
+	if phase == Profiling && len(d.Untimed) > 0 {
+		return d.Untimed
+	}
+	return d.Requests[phase]
+}
+
 // Endpoints returns the endpoints that Settings can name: those of the profiling phase, or else of the warmup.
 func (r *Run) Endpoints() []fleet.Target {
 	if targets := r.View(Profiling).Targets; len(targets) > 0 {
@@ -157,5 +175,5 @@ func (r *Run) Endpoints() []fleet.Target {
 // Has reports whether anything is known about a phase.
 func (r *Run) Has(phase Phase) bool {
 	d := r.Data
-	return len(d.Requests[phase]) > 0 || len(d.Servers[phase].Endpoints) > 0 || d.Reported[phase].Requests.IsKnown()
+	return len(d.measured(phase)) > 0 || len(d.Servers[phase].Endpoints) > 0 || d.Reported[phase].Requests.IsKnown()
 }

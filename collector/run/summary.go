@@ -35,6 +35,8 @@ type ClientSummary struct {
 	TTFT         Stats         `json:"ttft_ms"`
 	TPOT         Stats         `json:"tpot_ms"`
 	E2E          Stats         `json:"e2e_ms"`
+	// ITL is over the gaps between streamed chunks, where TPOT is over each request's mean time per token.
+	ITL Stats `json:"itl_ms"`
 
 	Conversations    fleet.Reading `json:"conversations"`
 	SubAgentRequests fleet.Reading `json:"sub_agent_requests"`
@@ -77,6 +79,17 @@ func (v *View) Summary(scope fleet.Scope) Summary {
 	if group := v.Group(scope); group != nil {
 		s.Server = v.serverSummary(group)
 	}
+	return s
+}
+
+// clientSummary summarises a phase's requests, and takes the rest from the load generator's summary.
+func (d *Data) clientSummary(phase Phase) ClientSummary {
+	reported, requests := d.Reported[phase], d.measured(phase)
+	if len(requests) == 0 {
+		return reported
+	}
+	s := requests.summary()
+	s.ITL = reported.ITL
 	return s
 }
 

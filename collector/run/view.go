@@ -39,12 +39,7 @@ func newView(data *Data, phase Phase, info Info) *View {
 		Requests: data.Requests[phase], server: &data.Servers[phase],
 		tracks: map[fleet.Scope]func() *Track{},
 	}
-	v.client = sync.OnceValue(func() ClientSummary {
-		if len(v.Requests) == 0 {
-			return data.Reported[phase]
-		}
-		return v.Requests.summary()
-	})
+	v.client = sync.OnceValue(func() ClientSummary { return data.clientSummary(phase) })
 	v.Timeline = sync.OnceValue(func() *Timeline { return newTimeline(v.Requests) })
 	v.From, v.To = v.Requests.timeRange()
 	if start, end := v.server.Start, v.server.time(v.server.Ticks); v.Sliced() {
