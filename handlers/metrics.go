@@ -37,6 +37,9 @@ func (s *server) metrics(_ context.Context, r *request) (*document, error) {
 	exposeHistory(all, s.History.Status())
 	exposeSources(all.Under("source_"), r.Snapshot)
 	exposeFleet(all.Under("fleet_"), r.Snapshot)
+	for _, m := range r.Models {
+		exposeModel(all.Under("model_").With("model", m.Name), m)
+	}
 	for _, in := range r.Instances {
 		exposeInstance(all.Under("instance_").With("instance_id", in.ID, "proxy", in.Proxy), in)
 	}

@@ -21,6 +21,8 @@ func simple(component func(views.View) templ.Component) panel {
 func (s *server) panels() map[string]panel {
 	return map[string]panel{
 		"summary":   simple(views.Summary),
+		"models":    simple(views.Models),
+		"model":     s.modelPanel,
 		"findings":  simple(views.Findings),
 		"topology":  topologyPanel,
 		"trends":    s.trendsPanel,
@@ -39,6 +41,7 @@ func (s *server) panels() map[string]panel {
 		"timeline":  s.timelinePanel,
 
 		"all-findings": s.allFindingsPanel,
+		"all-models":   allModelsPanel,
 		"runs":         s.runsPanel,
 		"run":          s.runPanel,
 		"aggregates":   s.aggregatesPanel,

@@ -17,8 +17,8 @@ import (
 
 // rewinding are the starts of the paths that take the at parameter, besides the overview's.
 var rewinding = []string{
-	"/instances/", "/engines", "/findings", "/charts/", "/fragments/", "/embed/", "/share/",
-	"/api/v1/instances", "/api/v1/engines", "/api/v1/history", "/api/v1/findings", "/api/v1/events", "/api/v1/diagnostics",
+	"/instances/", "/models", "/engines", "/findings", "/charts/", "/fragments/", "/embed/", "/share/",
+	"/api/v1/instances", "/api/v1/models", "/api/v1/engines", "/api/v1/history", "/api/v1/findings", "/api/v1/events", "/api/v1/diagnostics",
 }
 
 // recordingLag is how far the records may be behind, since a Snapshot is published before it is stored.

@@ -83,7 +83,13 @@ func (s *Snapshot) Filter(selector Selector) *Snapshot {
 		return !affected[f.Place] && (f.Place.Instance != Key{} || len(f.Instances) > 0 || ofOtherModel)
 	})
 	part.Agents = slices.DeleteFunc(slices.Clone(s.Agents), func(a *Agent) bool { return !agents[a] })
-	part.Summary, part.EngineGroups, part.statuses = summarize(part.Instances), groupTargets(targetsOf(part.Instances)), nil
+	part.Summary, part.statuses = summarize(part.Instances), nil
+	part.Group(targetsOf(part.Instances))
+	part.finishModels()
+	for _, m := range part.Models {
+		whole := s.Model(m.Name)
+		m.Filtered = whole != nil && whole.Replicas.Listed() > m.Replicas.Listed()
+	}
 	part.indexText()
 	return &part
 }

@@ -35,9 +35,16 @@ type Snapshot struct {
 	// EngineGroups are the whole fleet's, then each model's and role's. Without targets there are none.
 	EngineGroups []*EngineGroup
 	TargetsFile  TargetsFile
+	// Models are worst first. OmittedModels counts those over the limit.
+	Models        []*Model
+	OmittedModels int
+	// Services are by the model's Name. Seal gives each to its Model.
+	Services  map[string]Service
+	Unmatched Unmatched
 	// Warnings are servescope's own problems, such as a store that cannot be written.
 	Warnings []string
 
+	grouped  bool
 	statuses []SourceStatus
 	byID     map[string][]*Instance
 	// searchTexts go with Instances, and are made at the first search.
@@ -46,7 +53,9 @@ type Snapshot struct {
 
 // Seal orders and indexes the Instances and works out the totals. It is the last write.
 func (s *Snapshot) Seal(engines Engines) {
-	s.EngineGroups = groupTargets(engines.Targets)
+	if !s.grouped {
+		s.Group(engines.Targets)
+	}
 	s.fillTargetsFile(engines.File)
 	s.Statuses() // fills its cache, which viewers then only read
 	for _, in := range s.Instances {
@@ -74,6 +83,7 @@ func (s *Snapshot) Seal(engines Engines) {
 		}
 	}
 	slices.SortStableFunc(s.Findings, worstFirst)
+	s.finishModels()
 }
 
 func (s *Snapshot) indexText() {

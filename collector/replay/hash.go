@@ -74,6 +74,15 @@ func hashOfSources(s *fleet.Snapshot) stateHash {
 	for _, verdict := range s.Verdicts {
 		addFact(&h, [2]string{verdict.Model, string(verdict.Bottleneck)})
 	}
+	for _, m := range s.Models {
+		for i := range m.SLOs {
+			addFact(&h, struct {
+				model string
+				index int
+				state fleet.SLOState
+			}{m.Name, i, m.SLOs[i].State})
+		}
+	}
 	for _, found := range sourceFindings(s) {
 		h.addFinding(found)
 	}

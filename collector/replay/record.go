@@ -20,6 +20,8 @@ type snapshotRecord struct {
 	Suspect     fleet.Suspect `json:",omitzero"`
 	Verdicts    []fleet.Verdict
 	Heat        fleet.HeatLimits
+	Services    map[string]fleet.Service
+	Unmatched   fleet.Unmatched
 	// Findings and Agents are those that belong to no Instance.
 	Findings []fleet.Finding
 	Agents   []*fleet.Agent
@@ -49,7 +51,7 @@ type target struct {
 
 func newSnapshotRecord(s *fleet.Snapshot, instances []*fleet.Instance, dropped []fleet.Key) *snapshotRecord {
 	f := &snapshotRecord{
-		Reported: s.Reported, Checks: s.Checks,
+		Reported: s.Reported, Checks: s.Checks, Services: s.Services, Unmatched: s.Unmatched,
 		Proxies: s.Proxies, Scheduler: s.Scheduler, KDNs: s.KDNs, TargetsFile: s.TargetsFile, Warnings: s.Warnings,
 		Undecided: s.Undecided, Suspect: s.Suspect, Verdicts: s.Verdicts, Heat: s.Heat, Findings: sourceFindings(s),
 		Agents:  slices.DeleteFunc(slices.Clone(s.Agents), func(a *fleet.Agent) bool { return len(a.Serves) > 0 }),
@@ -127,6 +129,7 @@ func (l listed) seal(s *fleet.Snapshot, last *snapshotRecord) {
 	s.Proxies, s.Scheduler, s.KDNs, s.Warnings = last.Proxies, last.Scheduler, last.KDNs, last.Warnings
 	s.Undecided, s.Suspect, s.Verdicts, s.Heat = last.Undecided, last.Suspect, last.Verdicts, last.Heat
 	s.Findings, s.Agents, s.Reported, s.Checks = last.Findings, last.Agents, last.Reported, last.Checks
+	s.Services, s.Unmatched = last.Services, last.Unmatched
 	engines := fleet.Engines{File: last.TargetsFile}
 	// Instances may share an agent or a target.
 	agents, targets := map[string]bool{}, map[string]bool{}

@@ -70,6 +70,7 @@ func (j *Joiner) Join(now time.Time, observations []source.Observation, discover
 	s.Instances = append(s.Instances, j.registry.absent(s, isPlaceholder)...)
 	joinOutcomes(s, outcomes)
 	j.registry.update(s.Instances)
+	s.Group(all.Engines)
 	return Result{s, fleet.Engines{Targets: all.Engines}, merged}
 }
 
