@@ -37,6 +37,7 @@ func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
 	full := newConsole(t)
 	full.addProxy(mixedFleet...)
 	full.addScheduler()
+	full.addWebhook().Refuse(http.StatusGone)
 	engine := full.addEngine(vllm("m", 0.95, 100, 5, 5))
 	full.start().run(burstDelay)
 	must(full.PostRequest(1, "slow", full.now()))(t)
@@ -46,7 +47,7 @@ func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
 	full.serveAxe()
 	empty.serveAxe()
 
-	screens := []string{"/", "/findings", "/engines", "/runs", "/traces"}
+	screens := []string{"/", "/findings", "/engines", "/runs", "/traces", "/alerts"}
 	for name, group := range map[string]struct {
 		*console
 		paths []string

@@ -65,6 +65,7 @@ type console struct {
 // settings stand for the flags, and are read at each start.
 type settings struct {
 	proxies, agents              []string
+	alertmanagers, webhooks      []string
 	engines                      []source.Target
 	scheduler, targets, template string
 	proxyID, schedulerListPath   string
@@ -108,6 +109,7 @@ func (c *console) step() { c.stepWithin(c.T.Context()) }
 func (c *console) stepWithin(ctx context.Context) {
 	c.advance(poll - time.Duration(c.elapsed.Load())%poll)
 	c.loop.Step(ctx)
+	c.deliverAlerts(ctx)
 }
 
 // run steps until so much time has passed, and calls each of checks after every step.
@@ -149,6 +151,7 @@ func (c *console) start() *console {
 		Interval: poll, Retention: c.retention, Now: c.now, Log: log,
 	}
 	options.Assessor.Resume(previous.Findings)
+	c.connectAlerts(&options)
 	c.loop = collector.New(options)
 	c.loop.Step(t.Context())
 

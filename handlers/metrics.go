@@ -34,6 +34,7 @@ func (s *server) metrics(_ context.Context, r *request) (*document, error) {
 	all.Add("warnings", "Troubles of servescope itself, such as a store that cannot be written.", counted(len(r.Warnings)))
 	all.Flag("all_clear", "Whether every source answers and nothing needs attention.", r.AllClear())
 	exposeFindings(all, r.Findings)
+	exposeAlerts(all.Under("alerts_"), s.Notifier)
 	exposeHistory(all, s.History.Status())
 	exposeSources(all.Under("source_"), r.Snapshot)
 	exposeFleet(all.Under("fleet_"), r.Snapshot)

@@ -34,6 +34,7 @@ func (s *server) panels() map[string]panel {
 		"chart":     s.chartPanel,
 		"requests":  s.requestsPanel,
 		"senders":   s.sendersPanel,
+		"alerts":    s.alertsPanel,
 		"traces":    s.tracesPanel,
 		"training":  s.trainingPanel,
 		"trace":     s.ofSummary(views.TraceSummary),
@@ -52,7 +53,7 @@ func (s *server) panels() map[string]panel {
 }
 
 // importViews names the screens and panels that are rendered afresh for every request.
-var importViews = []string{"traces", "training", "trace", "phases", "timeline", "runs"}
+var importViews = []string{"traces", "training", "trace", "phases", "timeline", "runs", "alerts"}
 
 func (s *server) buildPanel(ctx context.Context, r *request, name string) (templ.Component, error) {
 	panels := s.panels()

@@ -16,6 +16,7 @@ import (
 	"servescope/collector/fleet"
 	"servescope/collector/history"
 	"servescope/collector/intake"
+	"servescope/collector/notify"
 	"servescope/collector/promsource"
 	"servescope/collector/replay"
 	"servescope/collector/run/library"
@@ -33,6 +34,8 @@ type Config struct {
 	Thresholds *finding.Thresholds
 	// Assessor is told when an operator accepts a new normal.
 	Assessor *finding.Assessor
+	// Notifier is nil if findings are sent nowhere.
+	Notifier *notify.Notifier
 	Tracing
 	Intake  intake.Intake
 	Runs    *library.Library
@@ -101,7 +104,7 @@ func New(config Config) *echo.Echo {
 		get(path, s.perSnapshot(render))
 	}
 	for typed, screen := range map[string]string{
-		"/instances": "/", "/findings/": "/findings", "/engines/": "/engines", "/runs/": "/runs", "/traces/": "/traces",
+		"/instances": "/", "/findings/": "/findings", "/engines/": "/engines", "/runs/": "/runs", "/traces/": "/traces", "/alerts/": "/alerts",
 	} {
 		get(typed, s.direct(func(_ echo.Context, r *request) error { return seeOther(r.URL(screen)) }))
 	}
@@ -109,6 +112,7 @@ func New(config Config) *echo.Echo {
 	e.POST("/api/v1/imports", s.direct(s.importJSON))
 	e.POST("/baselines/accept", s.direct(s.acceptNewNormalForm))
 	e.POST("/api/v1/baselines/accept", s.direct(s.acceptNewNormalJSON))
+	s.routeAlerts(e, get)
 	s.routeRuns(e, get)
 	s.routeTraces(e, get)
 	return e

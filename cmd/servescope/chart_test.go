@@ -83,16 +83,18 @@ func testNamespacedRelease(t *testing.T, r helmRelease, programs map[string]stri
 func testReleaseWithSecrets(t *testing.T, r helmRelease, programs map[string]string) {
 	r.addEngine(r.namespace)
 	r.createSecret("tokens", map[string]string{"console": "for people", "agent": "for the console"})
-	store := fake.NewServer(t)
+	store, manager, webhook := fake.NewServer(t), fake.NewServer(t), fake.NewServer(t)
+	r.createSecret("slack", map[string]string{"urls": "http://" + webhook.Address + "/hook\n"})
 	r.install(fmt.Sprintf(`
 kubernetes: {namespaces: [with-secrets], selector: "team in (chat, search)"}
 prometheus: {url: "http://%s", selector: '{namespace=~"a|b"}'}
+alerts: {alertmanagers: ["http://%s"], webhooks: {existingSecret: slack}}
 token: {existingSecret: tokens, key: console}
 httpConfig: {existingSecret: http, key: http.yaml}
 persistence: {enabled: false}
 extraArgs: [--public-url, "https://ops.example.test/console"]
 extraEnv: [{name: SERVESCOPE_EMBED_ORIGIN, value: "https://portal.example.test"}]
-agent: {enabled: true, token: {existingSecret: tokens, key: agent}, podLabels: {team: chat}}`, store.Address))
+agent: {enabled: true, token: {existingSecret: tokens, key: agent}, podLabels: {team: chat}}`, store.Address, manager.Address))
 	if r.has("/api/v1", "secrets/servescope-token") || r.has("/api/v1", "persistentvolumeclaims/servescope") {
 		t.Error("the chart made a token or a volume that is not used")
 	}
@@ -107,6 +109,8 @@ agent: {enabled: true, token: {existingSecret: tokens, key: agent}, podLabels: {
 	wantPhrases(t, c.Body("/"), `href="/console/`)
 	wantPhrases(t, c.Get("/embed/summary").Header.Get("Content-Security-Policy"), "https://portal.example.test")
 	eventually(t, func() string { return lacking(strings.Join(store.Requests(), " "), "/api/v1/") })
+	c.Submit("/api/v1/alerts/test")
+	wantPhrases(t, fmt.Sprint(manager.Requests(), webhook.Requests()), "POST /api/v2/alerts", "POST /hook")
 }
 
 func testReleaseUpgrades(t *testing.T, r helmRelease) {
@@ -166,6 +170,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		imageValues + "kubernetes: {namespaces: ['a,b']}":                                                                  "/kubernetes/namespaces/0",
 		imageValues + "prometheus: {selector: '{a=\"b\"}'}":                                                                "prometheus.selector needs prometheus.url",
 		imageValues + "prometheus: {url: 'https://user:secret@store.example.test'}":                                        "must not hold credentials",
+		imageValues + "alerts: {alertmanagers: ['user:secret@alerts.example.test']}":                                       "alerts.alertmanagers must not hold credentials",
 		imageValues + "agent: {enabled: true}\nkubernetes: {enabled: false}":                                               "needs kubernetes.enabled",
 		imageValues + "agent: {enabled: true, token: {existingSecret: t}}":                                                 "agent.token needs httpConfig",
 		imageValues + "agent: {enabled: true, token: {existingSecret: servescope-token}}\nhttpConfig: {existingSecret: h}": "must not be the console's token",

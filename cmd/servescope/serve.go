@@ -37,8 +37,9 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	if err := s.validate(); err != nil {
 		return err
 	}
-	access, err := s.accessRules()
-	if err != nil {
+	access, badAccess := s.accessRules()
+	alerts, badReceiver := s.alerts.receivers()
+	if err := cmp.Or(badAccess, badReceiver); err != nil {
 		return err
 	}
 	var cleanup closers
@@ -84,6 +85,12 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		followStore(ctx, store, stores, &loop)
 	}
 	loop.Assessor.Resume(loop.Previous.Findings)
+	alerts.Client, alerts.TimeToResume, alerts.Simulated = client, thresholds.TimeToResume(), s.demo > 0
+	alerts.Link = handlers.AlertLinks(urlForOthers(access, listener.Addr().(*net.TCPAddr)))
+	notifier, err := connectAlerts(ctx, alerts, stores.folder, &loop, &cleanup)
+	if err != nil {
+		return err
+	}
 
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -97,6 +104,9 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		cleanup.add(past.Close)
 	}
 	background.Go(func() { fleet.Run(ctx) })
+	if notifier != nil {
+		background.Go(func() { notifier.Run(ctx) })
+	}
 	background.Go(func() { refreshRuns(ctx, stores.library, log) })
 	tracing, err := startTracing(ctx, s, stores.traces, fleet.Snapshot, &background, log)
 	if err != nil {
@@ -113,7 +123,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	announce(stdout, console+s.firstPage)
 	return program.Serve(ctx, listener, handlers.New(handlers.Config{
 		Snapshot: fleet.Snapshot, History: stores.history, Archive: stores.archive, Retention: loop.Retention, Past: past,
-		Tracing: tracing, Intake: stores.Intake, Runs: stores.runs, Thresholds: thresholds, Assessor: loop.Assessor,
+		Tracing: tracing, Intake: stores.Intake, Runs: stores.runs, Thresholds: thresholds, Assessor: loop.Assessor, Notifier: notifier,
 		ProxyUI: handlers.ProxyUI{SchedulerListPath: s.schedulerListPath, Poll: s.poll},
 		Access:  access, Storage: s.storageCaption(stores.folder.Path), Demo: s.demo > 0, Version: program.Version(), Log: log,
 	}))

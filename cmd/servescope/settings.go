@@ -33,6 +33,7 @@ type settings struct {
 	retention     duration
 	retentionSize byteSize
 	remote        remoteSettings
+	alerts        alertSettings
 	demo          int
 	thresholds    string
 	// firstPage is the path that the announced URL leads to.
@@ -95,6 +96,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.Lookup("demo").NoOptDefVal = "12"
 	flags.DurationVar(&s.poll, "poll", s.poll, "time between reads of each source, 200ms at least")
 	flags.StringVar(&s.thresholds, "thresholds", s.thresholds, "YAML `file` that changes the thresholds of findings, or disables rules")
+	s.alerts.register(flags)
 
 	flags.StringVar(&s.listen, "listen", s.listen, "`address` to serve on")
 	flags.Var(program.Text(&s.access.Token), "token", "demand this `secret`, as a Bearer token or the Basic password")

@@ -38,6 +38,7 @@ func CheckVersions(ctx context.Context, dir string) error {
 	for name, schema := range map[string][]string{
 		File:                                    migrations,
 		BaselinesFile:                           baselineMigrations,
+		AlertsFile:                              alertMigrations,
 		filepath.Join(TracesFolder, tracesFile): traceMigrations,
 		filepath.Join(RunsFolder, runsFile):     runMigrations,
 	} {

@@ -40,3 +40,16 @@ func TestBadAddressesAreRefusedWithoutBeingQuoted(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretAddressIsRequestedAsGivenAndNeverPrinted(t *testing.T) {
+	for _, text := range []string{"https://secret.example/hooks/a%2Fb/", "https://secret.example/webhook/id@secret/x?sig=secret"} {
+		if got, err := ParseSecretAddress(text, "Webhook"); err != nil || got.String() != "Webhook" || got.url.String() != text {
+			t.Errorf("ParseSecretAddress(%q) = %s for %s, %v", text, got, &got.url, err)
+		}
+	}
+	for _, text := range []string{"", "secret.example/hook", "secret://host/hook", "https://ops:12/secret@host", "https://secret:port/hook"} {
+		if _, err := ParseSecretAddress(text, "Webhook"); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("ParseSecretAddress(%q) gives the error %v", text, err)
+		}
+	}
+}

@@ -89,7 +89,7 @@ func (c *Client) send(ctx context.Context, method string, req Request, document 
 	if advice := c.advise(&req.Address.url, err); advice != "" {
 		err = fmt.Errorf("%w (%s)", err, advice)
 	}
-	return nil, err
+	return nil, withoutHost(req.Address, err)
 }
 
 func (c *Client) exchange(ctx context.Context, method string, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {

@@ -11,8 +11,34 @@ import (
 // minSecretBytes keeps a value such as the tenant "1" from being hidden in every number.
 const minSecretBytes = 4
 
-// secretsSent returns the values of the operator's query, and of the headers that were sent besides our own.
-func secretsSent(to Address, own http.Header, sent *http.Request) (secrets []string) {
+// secretParts returns the host and the segments of the path, if the whole URL is secret.
+func (a Address) secretParts() []string {
+	if a.alias == "" {
+		return nil
+	}
+	return slices.Concat([]string{a.url.Host, a.url.Hostname()}, strings.Split(a.url.Path, "/"), strings.Split(a.url.EscapedPath(), "/"))
+}
+
+// redactedError is an error whose text has no secret. Its cause's may have.
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }
+
+// withoutHost hides a secret URL's host, which errors of the network and of TLS name.
+func withoutHost(to Address, err error) error {
+	if to.alias == "" {
+		return err
+	}
+	return redactedError{redactor([]string{to.url.Host, to.url.Hostname()})(err.Error()), err}
+}
+
+// secretsSent returns the secret parts of the operator's URL, and the values of the headers that were sent besides our own.
+func secretsSent(to Address, own http.Header, sent *http.Request) []string {
+	secrets := to.secretParts()
 	for pair := range strings.SplitSeq(to.givenQuery, "&") {
 		value := pair[strings.Index(pair, "=")+1:]
 		decoded, _ := url.QueryUnescape(value) // if it cannot be decoded, it can only be quoted as it is

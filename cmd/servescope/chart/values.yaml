@@ -20,6 +20,15 @@ prometheus:
   # Such as {namespace="prod"}.
   selector: ""
 
+# Where findings are sent. For the links in them, add --public-url to extraArgs.
+alerts:
+  # URLs, one for each member of an Alertmanager cluster.
+  alertmanagers: []
+  # A Secret with one or more webhook URLs under this key, separated by white space.
+  webhooks:
+    existingSecret: ""
+    key: urls
+
 # The token that the console demands. Without a Secret of your own, the chart generates one.
 token:
   existingSecret: ""

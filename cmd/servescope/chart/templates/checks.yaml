@@ -4,6 +4,11 @@
 {{- if regexMatch "^([a-z]+://)?[^/]*@" .Values.prometheus.url }}
 {{- fail "prometheus.url must not hold credentials, since anyone who can list pods would see them: use httpConfig" }}
 {{- end }}
+{{- range .Values.alerts.alertmanagers }}
+{{- if regexMatch "^([a-z]+://)?[^/]*@" . }}
+{{- fail "alerts.alertmanagers must not hold credentials, since anyone who can list pods would see them: use httpConfig" }}
+{{- end }}
+{{- end }}
 {{- if .Values.agent.enabled }}
 {{- if not .Values.kubernetes.enabled }}
 {{- fail "agent.enabled needs kubernetes.enabled, by which the console finds the agents" }}

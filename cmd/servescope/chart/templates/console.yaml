@@ -46,6 +46,9 @@ spec:
             {{- with .Values.prometheus.selector }}
             - {{ print "--prometheus-selector=" . | quote }}
             {{- end }}
+            {{- range .Values.alerts.alertmanagers }}
+            - {{ print "--alertmanager=" . | quote }}
+            {{- end }}
             {{- if .Values.thresholds }}
             - --thresholds=/etc/servescope/thresholds/thresholds.yaml
             {{- end }}
@@ -59,6 +62,11 @@ spec:
             - name: SERVESCOPE_TOKEN
               valueFrom:
                 secretKeyRef: {name: {{ include "servescope.tokenSecret" . | quote }}, key: {{ quote .Values.token.key }}}
+            {{- if .Values.alerts.webhooks.existingSecret }}
+            - name: SERVESCOPE_WEBHOOK
+              valueFrom:
+                secretKeyRef: {name: {{ quote .Values.alerts.webhooks.existingSecret }}, key: {{ quote .Values.alerts.webhooks.key }}}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
