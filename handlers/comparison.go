@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"slices"
 
 	"github.com/a-h/templ"
 
@@ -12,15 +13,19 @@ import (
 	"servescope/views"
 )
 
-var frontierChart = chartSize{width: 520, plotHeight: 400}
+// maxListedBytes is the size of a run's files up to which a comparison reads a run that it does not overlay.
+const maxListedBytes = 32 << 20
+
+var frontierChart = chartSize{width: 480, plotHeight: 240}
 
 // findCompared is like findRuns, but requires two or more runs.
 func (s *server) findCompared(ctx context.Context, r *request) (trend.Subject, error) {
-	subject, err := s.findRuns(ctx, r)
-	if err == nil && len(subject.Runs) < 2 {
-		err = badRequest("A comparison needs two or more runs. Tick them on the list of runs, or name them as run=ID,ID.")
+	if ids, err := r.runIDs(); err != nil {
+		return trend.Subject{}, err
+	} else if len(ids) < 2 {
+		return trend.Subject{}, badRequest("A comparison needs two or more runs. Tick them on the list of runs, or name them as run=ID,ID.")
 	}
-	return subject, err
+	return s.findRuns(ctx, r)
 }
 
 func infosOf(subject trend.Subject) []run.Info {
@@ -31,20 +36,39 @@ func infosOf(subject trend.Subject) []run.Info {
 	return infos
 }
 
-// verdictsOf has nil for each run that is listed without its data.
-func (s *server) verdictsOf(subject trend.Subject) []*fleet.Verdict {
-	verdicts := make([]*fleet.Verdict, len(subject.Runs))
+// compare makes what the page and its JSON show of the Subject's runs.
+func (s *server) compare(ctx context.Context, r *request, subject trend.Subject) (views.Compared, error) {
+	runs, verdicts := make([]*run.Run, len(subject.Runs)), make([]*fleet.Verdict, len(subject.Runs))
 	for i, recording := range subject.Runs {
-		if recording.View != nil {
-			verdicts[i] = new(finding.OfRun(recording.Targets, s.Thresholds))
+		if recording.View == nil && isSmall(recording.Info) {
+			if err := s.openRun(ctx, recording.ID, &recording, true); err != nil {
+				return views.Compared{}, r.unknownRun(recording.ID, err)
+			}
+		}
+		if runs[i] = recording.Run; recording.View != nil {
+			verdicts[i] = new(finding.OfBenchmark(recording.Info.Summary.Client, recording.Targets, s.Thresholds))
 		}
 	}
-	return verdicts
+	named, _ := r.runIDs() // the Subject was found by them
+	missing := slices.DeleteFunc(slices.Clone(named), func(id string) bool {
+		return slices.ContainsFunc(runs, func(found *run.Run) bool { return found.ID == id })
+	})
+	return views.Compared{Comparison: run.NewComparison(runs), Verdicts: verdicts, Missing: missing, LostBaseline: named[0] != runs[0].ID}, nil
+}
+
+func isSmall(info run.Info) bool {
+	var size int64
+	for _, original := range info.Originals {
+		size += original.Bytes
+	}
+	return size <= maxListedBytes
 }
 
 func (s *server) comparisonPage(ctx context.Context, r *request) (templ.Component, error) {
 	subject, err := s.findCompared(ctx, r)
-	if err != nil {
+	if ids, _ := r.runIDs(); len(ids) < 2 { // too few are ticked, or too many
+		return nil, besideForm(ctx, r, err, views.CompareForm, s.runsPage)
+	} else if err != nil {
 		return nil, err
 	}
 	all, err := s.Runs.List(ctx)
@@ -62,9 +86,10 @@ func (s *server) comparisonPanel(ctx context.Context, r *request) (templ.Compone
 	if err != nil {
 		return nil, err
 	}
-	charts, err := drawRuns(ctx, r, subject, []trend.Spec{trend.Frontier}, frontierChart)
+	compared, err := s.compare(ctx, r, subject)
 	if err != nil {
 		return nil, err
 	}
-	return views.Comparison(r.View, infosOf(subject), s.verdictsOf(subject), charts[0]), nil
+	frontiers, err := drawRuns(ctx, r, subject, trend.Frontiers(), frontierChart)
+	return views.ComparisonPanel(r.View, compared, frontiers), err
 }

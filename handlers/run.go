@@ -46,9 +46,10 @@ func (s *server) findRun(ctx context.Context, r *request) (views.Run, error) {
 		return views.Run{}, err
 	}
 	first := subject.Runs[0]
+	figures := first.Summary(subject.Scope)
 	return views.Run{
 		Run: first.Run, Phase: first.Phase, Scope: subject.Scope, Shown: first.View,
-		Figures: first.Summary(subject.Scope), Verdict: finding.OfRun(first.Targets, s.Thresholds),
+		Figures: figures, Verdict: finding.OfBenchmark(figures.Client, first.Targets, s.Thresholds),
 	}, nil
 }
 

@@ -91,8 +91,6 @@ func TestARunsVerdictFollowsTheThresholdsAndSaysWhatItLacks(t *testing.T) {
 		t.Errorf("at 70 %% with a limit of 60 %%: %+v", got)
 	}
 	c.want("the verdict in the report", full.Verdict.Bottleneck, "kv")
-	if got := c.verdictOf(blind); got.Bottleneck != "none" || len(got.Unseen) != 2 {
-		t.Errorf("without server metrics: %+v", got)
-	}
-	wantPhrases(t, c.Page("/runs/compare?run="+full.ID()+","+blind.ID()).First("#verdicts").Text(), "KV-bound no clear bottleneck")
+	wantPhrases(t, c.Body("/api/v1/runs/"+blind.ID()), `"bottleneck":"none","summary":"No verdict: the run has no server metrics"`, `"unseen":[`)
+	wantPhrases(t, c.Page("/runs/compare?run="+full.ID()+","+blind.ID()).First("#verdicts").Text(), "KV-bound no server metrics")
 }

@@ -31,11 +31,11 @@ func (s *server) routeRuns(e *echo.Echo, get func(string, echo.HandlerFunc)) {
 	} {
 		get(path, s.perSnapshot(render))
 	}
-	for path, change := range map[string]runChange{
-		"/runs": s.saveHistory, "/runs/:id/rename": s.renameRun, "/runs/:id/settings": s.configureRun, "/runs/:id/recompute": s.recomputeRun,
-	} {
-		e.POST(path, s.direct(changeByForm(change)))
-		e.POST("/api/v1"+path, s.direct(changeByAPI(change)))
+	e.POST("/runs", s.direct(changeByForm(s.saveHistory, views.SaveForm, s.runsPage)))
+	e.POST("/api/v1/runs", s.direct(changeByAPI(s.saveHistory)))
+	for form, change := range map[views.Form]runChange{views.RenameForm: s.renameRun, views.SettingsForm: s.configureRun, views.RecomputeForm: s.recomputeRun} {
+		e.POST("/runs/:id/"+string(form), s.direct(changeByForm(change, form, s.changedRunPage)))
+		e.POST("/api/v1/runs/:id/"+string(form), s.direct(changeByAPI(change)))
 	}
 	e.POST("/runs/:id/delete", s.direct(s.deleteRun))
 	e.DELETE("/api/v1/runs/:id", s.direct(s.deleteRun))
@@ -76,7 +76,7 @@ func (r *request) runIDs() ([]string, error) {
 		}
 	}
 	if len(ids) == 0 {
-		return nil, badRequest("Name a run with run=, or tick some on the list of runs.")
+		return nil, badRequest("Tick some runs on the list of runs, or name them with run=.")
 	}
 	r.Params.Set("run", strings.Join(ids, ","))
 	return ids, nil
@@ -93,15 +93,13 @@ func (s *server) findRuns(ctx context.Context, r *request) (trend.Subject, error
 	} else if len(ids) > 1 && (scope != fleet.WholeFleet || phase == run.Warmup.String()) {
 		return trend.Subject{}, badRequest("A comparison is of whole runs in their profiling phase, so it takes no worker, role or warmup.")
 	}
-	runs := make([]trend.Recording, len(ids))
-	for i, id := range ids {
-		recording := &runs[i]
-		if recording.Quantile = float64(percentile) / 100; phase == run.Warmup.String() {
-			recording.Phase = run.Warmup
-		}
-		if err := s.openRun(ctx, id, recording, i < trend.MaxOverlaid); err != nil {
-			return trend.Subject{}, unknownRun(id, err)
-		}
+	shown := trend.Recording{Quantile: float64(percentile) / 100}
+	if phase == run.Warmup.String() {
+		shown.Phase = run.Warmup
+	}
+	runs, err := s.openRuns(ctx, r, ids, shown)
+	if err != nil {
+		return trend.Subject{}, err
 	}
 	if scope != fleet.WholeFleet && runs[0].Group(scope) == nil {
 		return trend.Subject{}, notFound("This run has no %s %q in its %s phase.", scope.Kind, scope.Name, runs[0].Phase)
@@ -109,9 +107,28 @@ func (s *server) findRuns(ctx context.Context, r *request) (trend.Subject, error
 	return trend.OfRuns(scope, runs...), nil
 }
 
+// openRuns passes over runs that are no longer stored, as long as two are left to compare.
+func (s *server) openRuns(ctx context.Context, r *request, ids []string, shown trend.Recording) (runs []trend.Recording, _ error) {
+	var missing string
+	for _, id := range ids {
+		switch err := s.openRun(ctx, id, &shown, len(runs) < trend.MaxOverlaid); {
+		case errors.Is(err, archive.ErrNotFound):
+			missing = cmp.Or(missing, id)
+		case err != nil:
+			return nil, err
+		default:
+			runs = append(runs, shown)
+		}
+	}
+	if missing != "" && len(runs) < 2 {
+		return nil, r.unknownRun(missing, archive.ErrNotFound, infosOf(trend.Subject{Runs: runs})...)
+	}
+	return runs, nil
+}
+
 func (s *server) openRun(ctx context.Context, id string, into *trend.Recording, withData bool) (err error) {
 	if !withData {
-		into.Run = &run.Run{}
+		into.Run, into.View = &run.Run{}, nil
 		into.Info, err = s.Runs.Info(ctx, id)
 	} else if into.Run, err = s.Runs.Get(ctx, id); err == nil {
 		into.View = into.Run.View(into.Phase)
@@ -131,9 +148,12 @@ func (r *request) runScope() (fleet.Scope, error) {
 	return fleet.WholeFleet, nil
 }
 
-func unknownRun(id string, err error) error {
-	if errors.Is(err, archive.ErrNotFound) {
-		return notFound("There is no run %.40q. It may have been deleted: importing its files again brings this address back.", id)
+// unknownRun words the error for a run that is not stored, and returns any other. Left is what remains of a comparison.
+func (r *request) unknownRun(id string, err error, left ...run.Info) error {
+	if !errors.Is(err, archive.ErrNotFound) {
+		return err
 	}
-	return err
+	refused := notFound("There is no run %.40q. It may have been deleted: importing its files again brings this address back.", id)
+	refused.page = views.MissingRunPage(r.View, refused.message, left)
+	return refused
 }

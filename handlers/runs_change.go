@@ -7,30 +7,53 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"servescope/collector/datadir"
 	"servescope/collector/fleet"
 	"servescope/collector/run"
 	"servescope/collector/run/library"
+	"servescope/views"
 )
 
 // A runChange makes or changes a run. The request's Params have the form's fields.
 type runChange func(ctx context.Context, r *request, id string) (run.Info, error)
 
-// changeByForm applies a change and redirects to the run's page.
-func changeByForm(change runChange) func(echo.Context, *request) error {
+// changeByForm applies a change and redirects to the run's page. A refusal is shown on the form's own page.
+func changeByForm(change runChange, form views.Form, page panel) func(echo.Context, *request) error {
 	return func(c echo.Context, r *request) error {
 		info, err := change.apply(c, r)
 		if err != nil {
-			return err
+			return besideForm(c.Request().Context(), r, err, form, page)
 		}
 		return c.Redirect(http.StatusSeeOther, string(r.URL("/runs/"+info.ID)))
 	}
+}
+
+// besideForm makes a refusal appear beside the form that was sent. Any other error stays as it is.
+func besideForm(ctx context.Context, r *request, err error, form views.Form, page panel) error {
+	refused, ok := errors.AsType[refusal](err)
+	if !ok || refused.page != nil {
+		return err
+	}
+	r.Refusal = views.Refusal{Form: form, Message: refused.message}
+	if built, err := page(ctx, r); err == nil {
+		refused.page = built
+	}
+	return refused
+}
+
+// changedRunPage is the page of the run that a form was sent to.
+func (s *server) changedRunPage(ctx context.Context, r *request) (templ.Component, error) {
+	r.path, r.Path = path.Dir(r.path), path.Dir(r.Path)
+	maps.DeleteFunc(r.Params, func(name string, _ []string) bool { return name != "tz" && name != "theme" })
+	return s.runPage(ctx, r)
 }
 
 func changeByAPI(change runChange) func(echo.Context, *request) error {
@@ -55,7 +78,7 @@ func (change runChange) apply(c echo.Context, r *request) (run.Info, error) {
 	if errors.Is(err, library.ErrInvalid) {
 		return info, badRequest("That was %s.", err)
 	}
-	return info, unknownRun(c.Param("id"), err)
+	return info, r.unknownRun(c.Param("id"), err)
 }
 
 func (s *server) renameRun(ctx context.Context, r *request, id string) (run.Info, error) {
@@ -124,7 +147,7 @@ func (r *request) until() (time.Time, error) {
 
 func (s *server) deleteRun(c echo.Context, r *request) error {
 	if err := s.Runs.Delete(c.Request().Context(), c.Param("id")); err != nil {
-		return unknownRun(c.Param("id"), err)
+		return r.unknownRun(c.Param("id"), err)
 	}
 	if c.Request().Method == http.MethodDelete {
 		return c.NoContent(http.StatusNoContent)

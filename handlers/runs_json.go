@@ -6,6 +6,7 @@ import (
 
 	"servescope/collector/fleet"
 	"servescope/collector/run"
+	"servescope/views"
 )
 
 // listedRun is the report of import --json, plus the fields that identify a run in a list.
@@ -68,6 +69,9 @@ type runReply struct {
 	Endpoints []endpointJSON `json:"endpoints"`
 	Offload   *bool          `json:"offload"`
 	Files     []fileJSON     `json:"files"`
+	// Settings begin with the tool.
+	Settings    []run.Parameter `json:"settings"`
+	Definitions run.Definitions `json:"definitions"`
 }
 
 type endpointJSON struct {
@@ -93,6 +97,7 @@ func (s *server) runJSON(ctx context.Context, r *request) (runReply, error) {
 	reply := runReply{
 		listedRun: r.describeRun(shown.Info), Simulated: r.Demo, Phase: shown.Phase.String(), Verdict: shown.Verdict, Summary: shown.Figures,
 		Endpoints: []endpointJSON{}, Offload: shown.Settings.Offload, Files: []fileJSON{},
+		Settings: shown.Setup(), Definitions: shown.Benchmark.Definitions,
 	}
 	if group := shown.Shown.Group(shown.Scope); group != nil {
 		for _, t := range group.MemberList() {
@@ -106,14 +111,16 @@ func (s *server) runJSON(ctx context.Context, r *request) (runReply, error) {
 }
 
 type comparisonReply struct {
-	Simulated bool             `json:"simulated"`
-	Runs      []listedRun      `json:"runs"`
-	Verdicts  []*fleet.Verdict `json:"verdicts"`
-	Figures   []run.Row        `json:"figures"`
+	Simulated bool        `json:"simulated"`
+	Runs      []listedRun `json:"runs"`
+	views.Compared
 }
 
 func (s *server) comparisonJSON(ctx context.Context, r *request) (comparisonReply, error) {
 	subject, err := s.findCompared(ctx, r)
-	infos := infosOf(subject)
-	return comparisonReply{r.Demo, r.describeRuns(infos), s.verdictsOf(subject), run.Compare(infos)}, err
+	if err != nil {
+		return comparisonReply{}, err
+	}
+	compared, err := s.compare(ctx, r, subject)
+	return comparisonReply{r.Demo, r.describeRuns(compared.Runs), compared}, err
 }

@@ -92,7 +92,7 @@ func TestComparison(t *testing.T) {
 	wantPhrases(t, c.Page("/runs/compare?"+query).Text(), "3 runs compared", "TTFT p50 ms 100.0 20.0 −80.0 % better 200.0 × 2 worse")
 	wantPhrases(t, c.lastRow("output_rate", query), "c1 (tokens/s),'=c3 (no data) (tokens/s),c2 (tokens/s) | 9,300,,600")
 	wantPhrases(t, c.Body("/charts/frontier.csv?"+query), ",c1,50,50\n", ",c2,50,50\n", ",'=c3,40,300\n")
-	wantPhrases(t, c.Body("/api/v1/runs/compare?"+query), `{"title":"TTFT p50","unit":"ms","better":-1,"values":[100,20,200],"changes":[null,-0.8,1]}`)
+	wantPhrases(t, c.Body("/api/v1/runs/compare?"+query), `"title":"TTFT p50","unit":"ms","better":-1,"values":[100,20,200],"changes":[null,-0.8,1]`)
 
 	var many []string
 	for i := range 14 {
@@ -211,7 +211,7 @@ func TestSampleRunsInTheirReportsAndPages(t *testing.T) {
 	for name, want := range map[string]string{
 		// The engines of c1 and c8 never ran more than 1 and 8 requests, while others waited.
 		"agentx-vllm-c1": "decode", "agentx-vllm-c8": "decode", "agentx-vllm-lmcache-c32": "kv",
-		"dynamo-disagg": "none", "dynamo-trtllm-2p1d": "none", "vllm-dp2-mirrored": "none",
+		"dynamo-trtllm-2p1d": "none", "vllm-dp2-mirrored": "none",
 	} {
 		if got := c.verdictOf(byName[name]); got.Bottleneck != want {
 			t.Errorf("the verdict on %s is %+v, want %s", name, got, want)

@@ -46,10 +46,13 @@ func (r Run) HasRequests() bool {
 	return len(r.Data.Requests[run.Profiling])+len(r.Data.Requests[run.Warmup]) > 0
 }
 
-// hasVerdict is false if there is nothing to judge: the phase is absent, or every request failed.
+// hasVerdict is false if there are no server metrics to judge, or if the list of errors says more.
 func (r Run) hasVerdict() bool {
 	client := r.Figures.Client
-	return r.Has(r.Phase) && (!client.Errors.AtLeast(1) || client.Errors != client.Requests)
+	if client.AllFailed() {
+		return len(client.Failures) == 0
+	}
+	return len(r.Shown.Targets) > 0
 }
 
 // ChartsKey is a cache key of the parameters that the charts of runs depend on, apart from the runs.
@@ -128,7 +131,7 @@ func groupTitle(g *fleet.EngineGroup) string {
 
 // describeRun is the line below a run's name.
 func (v View) describeRun(info run.Info) string {
-	parts := []string{info.Benchmark.Model, info.Benchmark.Load()}
+	parts := []string{info.Benchmark.Tool.Name, info.Benchmark.Model, info.Benchmark.Load()}
 	if info.IsSavedHistory() {
 		parts = append(parts, "saved from live history")
 	}
@@ -182,4 +185,15 @@ func partitionCharts(charts []Trend) (drawn []Trend, blank []emptyCharts) {
 		}
 	}
 	return drawn, blank
+}
+
+// whyAbsent joins the reasons of the groups of charts that have nothing to draw.
+func whyAbsent(groups ...[]Trend) string {
+	var reasons []string
+	for _, charts := range groups {
+		if drawn, blank := partitionCharts(charts); len(drawn) == 0 && len(blank) > 0 {
+			reasons = append(reasons, blank[0].why)
+		}
+	}
+	return strings.Join(reasons, " ")
 }

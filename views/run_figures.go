@@ -1,10 +1,9 @@
 package views
 
 import (
-	"fmt"
+	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"servescope/collector/fleet"
 	"servescope/collector/run"
@@ -22,41 +21,71 @@ func autoDecimals(r fleet.Reading, unit string) Figure {
 
 func share(r fleet.Reading) Figure { return amount(r.Times(100), 1, "%") }
 
-func runTiles(s run.Summary) []tile {
-	plain := func(label string, f Figure, detail string) tile {
+// tail is the p90 of a latency, or the nearest statistic that the tool saves.
+type tail struct {
+	statistic  string
+	ms, median fleet.Reading
+	// ofServer is set if only the engines have it. The client's includes the network and the router.
+	ofServer bool
+}
+
+func tailOf(client, server run.Stats) tail {
+	for i, stats := range []run.Stats{client, server} {
+		for _, statistic := range []string{"p90", "p99", "p50", "mean"} {
+			if ms := stats.Named(statistic); ms.IsKnown() {
+				return tail{statistic, ms, stats.P50, i > 0}
+			}
+		}
+	}
+	return tail{}
+}
+
+func (t tail) tokensPerSecond() fleet.Reading { return fleet.Known(1000).Over(t.ms) }
+
+// runTiles returns those that the run has figures for.
+func runTiles(s run.Summary) (tiles []tile) {
+	add := func(label string, f Figure, detail string) {
+		if !f.Missing {
+			tiles = append(tiles, tile{label: label, value: f.Text, detail: detail})
+		}
+	}
+	detail := func(before string, f Figure, after string) string {
 		if f.Missing {
-			return tile{label: label, value: dash, detail: "no data"}
+			return ""
 		}
-		return tile{label: label, value: f.Text, detail: detail}
+		return before + f.Text + after
 	}
-	// The client's figure includes the network and the router, so the label says whose it is.
-	tail := func(name string, client, server run.Stats) tile {
-		if !client.P90.IsKnown() && server.P90.IsKnown() {
-			name, client = "Server "+name, server
+	addLatency := func(name string, t tail) {
+		if t.ofServer {
+			name = "Server " + name
 		}
-		return plain(name+" p90", milliseconds(client.P90), "p50 "+milliseconds(client.P50).Short())
+		if t.statistic == "p50" {
+			t.median = fleet.Reading{}
+		}
+		add(name+" "+t.statistic, milliseconds(t.ms), detail("p50 ", milliseconds(t.median), ""))
 	}
-	requests := plain("Requests", count(s.Client.Requests), count(s.Client.Errors).Text+" failed")
-	if s.Client.Errors.AtLeast(1) {
-		requests.shape = "critical"
+
+	add("Requests", count(s.Client.Requests), detail("", count(s.Client.Errors), " failed"))
+	if len(tiles) > 0 && s.Client.Errors.AtLeast(1) {
+		tiles[0].shape = "critical"
 	}
-	hits := plain(fleet.GPUHitRate.Title, share(s.Server.GPUHitRate), "of prompt tokens")
-	if s.Server.Combined {
-		hits.label, hits.detail = "Hit rate", fleet.CombinedTitle
-	} else if s.Server.ExternalHitRate.IsKnown() {
-		hits.detail = "CPU or external " + share(s.Server.ExternalHitRate).Text
+	add("Duration", span(s.Client.Seconds.Or(s.Server.Seconds)), "")
+	addLatency("TTFT", tailOf(s.Client.TTFT, s.Server.TTFT))
+	tpot := tailOf(s.Client.TPOT, s.Server.TPOT)
+	add("Interactivity "+tpot.statistic, autoDecimals(tpot.tokensPerSecond(), ""), "tokens/s per user")
+	if !s.Server.Engines.IsKnown() { // there is room for it
+		addLatency("E2E", tailOf(s.Client.E2E, run.Stats{}))
 	}
+	add("Input", count(s.InputRate()), "tokens/s")
+	add("Output", autoDecimals(s.OutputRate(), ""), "tokens/s")
 	engines, _ := s.Server.Engines.Get()
-	return []tile{
-		requests,
-		plain("Duration", span(s.Client.Seconds.Or(s.Server.Seconds)), ""),
-		tail("TTFT", s.Client.TTFT, s.Server.TTFT),
-		plain("Interactivity p90", autoDecimals(s.Interactivity(), ""), "tokens/s per user"),
-		plain("Input", count(s.InputRate()), "tokens/s"),
-		plain("Output", autoDecimals(s.OutputRate(), ""), "tokens/s"),
-		plain("KV cache usage, mean", share(s.Server.KVUsage.Mean), "over "+plural(int(engines), "engine", "engines")),
-		hits,
+	add("KV cache usage, mean", share(s.Server.KVUsage.Mean), "over "+plural(int(engines), "engine", "engines"))
+	if s.Server.Combined {
+		add("Hit rate", share(s.Server.GPUHitRate), fleet.CombinedTitle)
+	} else {
+		add(fleet.GPUHitRate.Title, share(s.Server.GPUHitRate), cmp.Or(detail("CPU or external ", share(s.Server.ExternalHitRate), ""), "of prompt tokens"))
 	}
+	return tiles
 }
 
 // aggregate is one row of statistics, in its unit.
@@ -79,6 +108,7 @@ var (
 	allAggregates = append([]aggregate{
 		{"Client TTFT, ms", func(s run.Summary) run.Stats { return s.Client.TTFT }, 1, 1},
 		{"Client TPOT, ms", func(s run.Summary) run.Stats { return s.Client.TPOT }, 1, 1},
+		{"Client ITL, ms", func(s run.Summary) run.Stats { return s.Client.ITL }, 1, 1},
 		{"Client E2E, ms", func(s run.Summary) run.Stats { return s.Client.E2E }, 1, 1},
 		{"Server TTFT, ms", func(s run.Summary) run.Stats { return s.Server.TTFT }, 1, 1},
 		{"Server TPOT, ms", func(s run.Summary) run.Stats { return s.Server.TPOT }, 1, 1},
@@ -86,7 +116,7 @@ var (
 	statisticNames = []string{"mean", "p50", "p75", "p90", "p99", "n"}
 )
 
-func (a aggregate) has(s run.Summary) bool { return a.read(s).Mean.IsKnown() }
+func (a aggregate) has(s run.Summary) bool { return tailOf(a.read(s), run.Stats{}).ms.IsKnown() }
 
 func (a aggregate) figures(s run.Summary) (figures []Figure) {
 	stats := a.read(s)
@@ -109,9 +139,10 @@ func (r Run) totals() []total {
 		{"Input tokens, server", count(server.PromptTokens)},
 		{"Output tokens, client", count(client.OutputTokens)},
 		{"Output tokens, server", count(server.OutputTokens)},
-		{"Conversations", count(client.Conversations)},
-		{"Sub-agent requests", count(client.SubAgentRequests)},
 		{"Most requests in flight", count(client.PeakInFlight)},
+	}
+	if client.Conversations != client.Requests {
+		all = append(all, total{"Conversations", count(client.Conversations)}, total{"Sub-agent requests", count(client.SubAgentRequests)})
 	}
 	if g := r.Shown.Group(r.Scope); g != nil {
 		all = append(all,
@@ -124,35 +155,4 @@ func (r Run) totals() []total {
 		)
 	}
 	return slices.DeleteFunc(all, func(t total) bool { return t.Missing })
-}
-
-// leastChange is the least change that a comparison calls better or worse.
-const leastChange = 0.02
-
-// formatChange formats a run's difference from the first, and whether it is "better", "worse" or neither.
-func formatChange(row run.Row, i int) (text, verdict string) {
-	by, ok := row.Changes[i].Get()
-	switch {
-	case !ok:
-		return "", ""
-	case by == 0:
-		return "same", ""
-	case math.Abs(by) < leastChange || row.Better == run.Neither:
-	case by*float64(row.Better) > 0:
-		verdict = "better"
-	default:
-		verdict = "worse"
-	}
-	if by >= 1 {
-		return "× " + autoDecimals(fleet.Known(1+by), "").Text, verdict
-	}
-	return strings.Replace(fmt.Sprintf("%+.1f %%", 100*by), "-", "−", 1), verdict
-}
-
-// decimalsOf is the same along a row: one, unless all its values are large or it counts things.
-func decimalsOf(row run.Row) int {
-	if row.Unit != "" && slices.ContainsFunc(row.Values, func(r fleet.Reading) bool { return r.IsKnown() && !r.AtLeast(1000) }) {
-		return 1
-	}
-	return 0
 }

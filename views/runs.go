@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
+	"strings"
 
 	"servescope/collector/fleet"
 )
@@ -27,6 +28,10 @@ func (v View) liveGroups() []liveGroup {
 		add(fleet.InstanceScope, id, v.Params.Get("proxy"))
 	}
 	return groups
+}
+
+func (v View) isTicked(id string) bool {
+	return slices.Contains(strings.Split(strings.Join(v.Params["run"], ","), ","), id)
 }
 
 // rangeChoices has the URL's own range first if it is none of the usual ones.

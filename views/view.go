@@ -35,6 +35,8 @@ type View struct {
 	// Rewinds marks a page that can show an earlier time. Past is nil unless it does.
 	Rewinds bool
 	Past    *Past
+	// Refusal is set on a page that answers a form which was not accepted.
+	Refusal Refusal
 }
 
 // The parameters that links carry along.

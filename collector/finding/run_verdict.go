@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"servescope/collector/fleet"
+	"servescope/collector/run"
 )
 
 const (
@@ -16,6 +17,26 @@ const (
 
 	batchAdvice = "Raise the engine's batch limit while its KV cache has room, or add Instances."
 )
+
+// OfBenchmark is OfRun for a run that may have served nothing, or have no server metrics.
+func OfBenchmark(client run.ClientSummary, endpoints []fleet.Target, thresholds *Thresholds) fleet.Verdict {
+	if client.AllFailed() {
+		requests, _ := client.Requests.Get()
+		v := fleet.Verdict{
+			Bottleneck: fleet.UnknownBottleneck, Summary: "Every request failed", Evidence: fmt.Sprintf("%.0f of %.0f requests failed.", requests, requests),
+			Advice: "Check the URL, the model's name and the server's log, and run the benchmark again.",
+		}
+		if len(client.Failures) > 0 {
+			v.Evidence += fmt.Sprintf(" The most frequent error: %.200s", client.Failures[0].Failure)
+		}
+		return v
+	}
+	v := OfRun(endpoints, thresholds)
+	if len(endpoints) == 0 {
+		v.Summary = "No verdict: the run has no server metrics"
+	}
+	return v
+}
 
 // OfRun judges a benchmark by its endpoints, whose gauges are means and whose Minute is the whole run.
 func OfRun(endpoints []fleet.Target, thresholds *Thresholds) fleet.Verdict {

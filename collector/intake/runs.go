@@ -34,7 +34,7 @@ func Runs(store *library.Library, limits *finding.Thresholds) Kind {
 					}
 				})
 				if failures = errors.Join(failures, err); err == nil {
-					verdict := finding.OfRun(result.Targets, limits)
+					verdict := finding.OfBenchmark(result.Summary.Client, result.Targets, limits)
 					report := func(url string) any { return runReport{result.Report(url), verdict} }
 					receipts = append(receipts, fleet.ImportReceipt{Page: "/runs/" + result.ID, Summary: describeRun(result, verdict), Report: report})
 				} else if ctx.Err() != nil {

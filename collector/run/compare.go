@@ -1,156 +1,210 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"servescope/collector/fleet"
 )
 
-// Direction is the way in which a figure improves.
-type Direction int8
-
-// The Directions.
-const (
-	Lower   Direction = -1
-	Neither Direction = 0
-	Higher  Direction = 1
-)
+// Comparison sets the profiling phases of runs side by side. The first is the baseline. The page, its JSON
+// and the compare command all show one of these.
+type Comparison struct {
+	Runs []Info `json:"-"`
+	// Labels tell the Runs apart.
+	Labels []string `json:"labels"`
+	Rows   []Row    `json:"figures"`
+	// Settings are those that any of the Runs states.
+	Settings      []SettingRow   `json:"settings"`
+	Disagreements []Disagreement `json:"definitions"`
+	// Warnings are about Runs whose figures cannot be taken as they stand.
+	Warnings []string `json:"warnings"`
+	// Notes say whose noise is unknown, and why.
+	Notes []string `json:"notes"`
+}
 
 // Row is one figure across runs.
 type Row struct {
+	Name   string          `json:"name"`
 	Title  string          `json:"title"`
 	Unit   string          `json:"unit"`
 	Better Direction       `json:"better"`
 	Values []fleet.Reading `json:"values"`
 	// Changes are relative to the first run: 0.1 is 10 % more. The first has none.
 	Changes []fleet.Reading `json:"changes"`
+	// Differences has nil for the first run, and for one that cannot be compared with it.
+	Differences []*Difference `json:"differences"`
 }
 
-// The client's and the server's latencies have rows of their own, as they time different things.
-var comparedFigures = []struct {
-	title, unit string
-	better      Direction
-	read        func(Summary) fleet.Reading
-}{
-	{"Requests", "", Neither, func(s Summary) fleet.Reading { return s.Client.Requests }},
-	{"Errors", "", Lower, func(s Summary) fleet.Reading { return s.Client.Errors }},
-	{"Input throughput", "tokens/s", Higher, Summary.InputRate},
-	{"Output throughput", "tokens/s", Higher, Summary.OutputRate},
-	{"Interactivity p90", "tokens/s", Higher, Summary.Interactivity},
-	{"TTFT p50", "ms", Lower, func(s Summary) fleet.Reading { return s.Client.TTFT.P50 }},
-	{"TTFT p90", "ms", Lower, func(s Summary) fleet.Reading { return s.Client.TTFT.P90 }},
-	{"TTFT p99", "ms", Lower, func(s Summary) fleet.Reading { return s.Client.TTFT.P99 }},
-	{"TPOT p90", "ms", Lower, func(s Summary) fleet.Reading { return s.Client.TPOT.P90 }},
-	{"E2E p50", "ms", Lower, func(s Summary) fleet.Reading { return s.Client.E2E.P50 }},
-	{"E2E p90", "ms", Lower, func(s Summary) fleet.Reading { return s.Client.E2E.P90 }},
-	{"ISL mean", "tokens", Neither, func(s Summary) fleet.Reading { return s.Client.ISL.Mean }},
-	{"OSL mean", "tokens", Neither, func(s Summary) fleet.Reading { return s.Client.OSL.Mean }},
-	{"Server TTFT p90", "ms", Lower, func(s Summary) fleet.Reading { return s.Server.TTFT.P90 }},
-	{"Server TPOT p90", "ms", Lower, func(s Summary) fleet.Reading { return s.Server.TPOT.P90 }},
-	{"Engines", "", Neither, func(s Summary) fleet.Reading { return s.Server.Engines }},
-	{"KV usage mean", "%", Neither, func(s Summary) fleet.Reading { return s.Server.KVUsage.Mean.Times(100) }},
-	{fleet.GPUHitRate.Title, "%", Higher, func(s Summary) fleet.Reading { return gpuHitPercent(s, false) }},
-	{fleet.CombinedTitle, "%", Higher, func(s Summary) fleet.Reading { return gpuHitPercent(s, true) }},
-	{fleet.ExternalHitRate.Title, "%", Neither, func(s Summary) fleet.Reading { return s.Server.ExternalHitRate.Times(100) }},
-	{"Preemptions", "", Lower, func(s Summary) fleet.Reading { return s.Server.Preemptions }},
-}
-
-func gpuHitPercent(s Summary, combined bool) fleet.Reading {
-	if s.Server.Combined != combined {
-		return fleet.Reading{}
-	}
-	return s.Server.GPUHitRate.Times(100)
-}
-
-// Compare returns a Row for each figure that any of the runs has.
-func Compare(runs []Info) []Row {
-	var rows []Row
-	for _, f := range comparedFigures {
-		row := Row{Title: f.title, Unit: f.unit, Better: f.better, Changes: make([]fleet.Reading, len(runs))}
-		for i, in := range runs {
-			row.Values = append(row.Values, f.read(in.Summary))
-			if ratio, ok := row.Values[i].Over(row.Values[0]).Get(); ok && i > 0 {
-				row.Changes[i] = fleet.Known(ratio - 1)
-			}
-		}
-		if slices.ContainsFunc(row.Values, fleet.Reading.IsKnown) {
-			rows = append(rows, row)
+// Decimals returns how many decimals show the Row's smallest value to three digits or so.
+func (r *Row) Decimals() (decimals int) {
+	for _, value := range r.Values {
+		switch v, _ := value.Get(); {
+		case r.Unit == "" || v == 0 || v >= 1000:
+		case v >= 10:
+			decimals = max(decimals, 1)
+		default:
+			decimals = 2
 		}
 	}
-	return rows
+	return decimals
 }
 
-// Sweep is the runs that were imported from one folder, ordered by rising load. It is never empty.
-type Sweep []Info
-
-// Title returns the folder's name, or the run's name if there is only one.
-func (s Sweep) Title() string {
-	if len(s) == 1 {
-		return s[0].Name
+// NewComparison has a Row for each of the usual figures, and each that extra names, if any run has it.
+// A Run without Data is compared by its Info alone.
+func NewComparison(runs []*Run, extra ...string) Comparison {
+	c := Comparison{Rows: []Row{}, Warnings: []string{}}
+	for _, r := range runs {
+		c.Runs = append(c.Runs, r.Info)
 	}
-	// An upload's Sweep is the uploaded folder's path, with the upload time as its last element.
-	if folder, upload := path.Split(s[0].Sweep); !path.IsAbs(folder) {
-		return cmp.Or(path.Clean("/" + folder)[1:], upload)
-	}
-	return path.Base(s[0].Sweep)
-}
-
-// Sweeps groups runs, in the order of each group's first.
-func Sweeps(all []Info) []Sweep {
-	sweeps := groupRuns(all, func(in Info) string { return cmp.Or(in.Sweep, in.ID) })
-	for _, sweep := range sweeps {
-		slices.SortFunc(sweep, func(a, b Info) int {
-			return cmp.Or(cmp.Compare(a.load(), b.load()), fleet.CompareRanks(a.Name, b.Name))
-		})
-	}
-	return sweeps
-}
-
-// Configurations splits a Sweep by model. If two runs have the same load, it also splits by their names
-// without the load, which separates tp4_c8 from tp8_c8.
-func (s Sweep) Configurations() (all []Sweep) {
-	for _, runs := range groupRuns(s, func(in Info) string { return in.Benchmark.Model }) {
-		loads := groupRuns(runs, func(in Info) string { return fmt.Sprint(in.load()) })
-		if len(loads) == len(runs) || len(loads) == 1 && runs[0].load() == 0 {
-			all = append(all, runs)
+	c.Labels = Labels(c.Runs)
+	for _, m := range metrics {
+		if m.extra && !slices.Contains(extra, m.Name) {
 			continue
 		}
-		all = append(all, groupRuns(runs, func(in Info) string {
-			load := fmt.Sprint(in.load())
-			if i := strings.LastIndex(in.Name, load); i >= 0 {
-				return in.Name[:i] + in.Name[i+len(load):]
-			}
-			return path.Dir(in.Name)
-		})...)
-	}
-	return all
-}
-
-// load returns the concurrency, else the request rate, else 0.
-func (in Info) load() float64 {
-	v, _ := in.Benchmark.Concurrency.Or(in.Benchmark.RequestRate).Get()
-	return v
-}
-
-func groupRuns(all []Info, key func(Info) string) (groups []Sweep) {
-	indexes := map[string]int{}
-	for _, in := range all {
-		index, ok := indexes[key(in)]
-		if !ok {
-			index, groups = len(groups), append(groups, nil)
-			indexes[key(in)] = index
+		if row := newRow(m, runs); slices.ContainsFunc(row.Values, fleet.Reading.IsKnown) {
+			c.Rows = append(c.Rows, row)
 		}
-		groups[index] = append(groups[index], in)
+	}
+	c.judgeErrorsByRate()
+	c.Settings, c.Disagreements, c.Notes = compareSettings(c.Runs), c.disagreements(), c.noiseNotes(runs)
+	for i, in := range c.Runs {
+		for _, warning := range in.doubts() {
+			c.Warnings = append(c.Warnings, c.Labels[i]+": "+warning)
+		}
+	}
+	return c
+}
+
+// Row returns the Row of a Metric, or nil if no run has the figure.
+func (c *Comparison) Row(name string) *Row {
+	if i := slices.IndexFunc(c.Rows, func(r Row) bool { return r.Name == name }); i >= 0 {
+		return &c.Rows[i]
+	}
+	return nil
+}
+
+func newRow(m Metric, runs []*Run) Row {
+	row := Row{
+		Name: m.Name, Title: m.Title, Unit: m.Unit, Better: m.Better,
+		Values: make([]fleet.Reading, len(runs)), Changes: make([]fleet.Reading, len(runs)), Differences: make([]*Difference, len(runs)),
+	}
+	for i, r := range runs {
+		if row.Values[i] = m.Read(r.Summary); i == 0 {
+			continue
+		}
+		if d := differenceOf(m, runs[0], r); d != nil {
+			row.Differences[i], row.Changes[i] = d, d.Change
+		}
+	}
+	return row
+}
+
+// judgeErrorsByRate keeps a longer run from looking worse for having more errors.
+func (c *Comparison) judgeErrorsByRate() {
+	errors, rate := c.Row(errorsMetric), c.Row(errorRateMetric)
+	if errors == nil || rate == nil {
+		return
+	}
+	for i, d := range errors.Differences {
+		switch byRate := rate.Differences[i]; {
+		case d == nil || byRate == nil:
+		case d.Amount*byRate.Amount > 0:
+			d.Outcome, d.byRate = byRate.Outcome, byRate.Interval != nil
+		default:
+			d.Outcome = Neutral
+		}
+	}
+}
+
+// doubts lists what limits the trust in a run's figures.
+func (in Info) doubts() (doubts []string) {
+	client := in.Summary.Client
+	failed, _ := client.Errors.Get()
+	requests, _ := client.Requests.Get()
+	if client.AllFailed() {
+		doubts = append(doubts, "Every request failed.")
+	} else if client.ErrorRate().AtLeast(0.05) {
+		doubts = append(doubts, fmt.Sprintf("%.0f of %.0f requests failed, and its latencies are of the others.", failed, requests))
+	}
+	return append(doubts, in.Warnings...)
+}
+
+// batches returns nil if the run's noise is unknown.
+func (r *Run) batches() *batches {
+	if r.whyNoiseIsUnknown() != "" {
+		return nil
+	}
+	return r.View(Profiling).batches()
+}
+
+func (r *Run) whyNoiseIsUnknown() string {
+	if r.Data == nil {
+		return "too large to read beside so many others"
+	}
+	switch records := len(r.Measured()); {
+	case records == 0:
+		return "no per-request data"
+	case r.Summary.Client.Requests != fleet.Known(float64(records)):
+		return "records of only some requests"
+	case r.View(Profiling).batches() == nil:
+		return fmt.Sprintf("fewer than %d successful requests", minBatched)
+	}
+	return ""
+}
+
+func (c *Comparison) noiseNotes(runs []*Run) []string {
+	notes := []string{}
+	add := func(what string, why func(*Run) string) {
+		for _, group := range groupNames(c.Labels, func(i int) string { return why(runs[i]) }) {
+			whose := " for " + group.String()
+			if len(group.names) == len(runs) {
+				whose = ""
+			}
+			notes = append(notes, fmt.Sprintf("%s is unknown%s: %s.", what, whose, group.key))
+		}
+	}
+	add("Noise", func(r *Run) string {
+		if r.Summary.Client.AllFailed() { // a warning says more
+			return ""
+		}
+		return r.whyNoiseIsUnknown()
+	})
+	add("The noise of throughput", func(r *Run) string {
+		if b := r.batches(); b != nil && !b.without[0].Client.Seconds.IsKnown() {
+			return "the tool does not record when each request was sent"
+		}
+		return ""
+	})
+	return notes
+}
+
+// nameGroup is the runs that have something in common.
+type nameGroup struct {
+	key   string
+	names []string
+}
+
+func (g nameGroup) String() string {
+	const most = 3
+	if len(g.names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(g.names[:most-1], ", "), len(g.names)-most+1)
+	}
+	return strings.Join(g.names, " and ")
+}
+
+// groupNames groups the names of runs by a key, and leaves out those whose key is empty.
+func groupNames(names []string, keyOf func(run int) string) (groups []nameGroup) {
+	for i, name := range names {
+		key := keyOf(i)
+		switch at := slices.IndexFunc(groups, func(g nameGroup) bool { return g.key == key }); {
+		case key == "":
+		case at < 0:
+			groups = append(groups, nameGroup{key, []string{name}})
+		case !slices.Contains(groups[at].names, name):
+			groups[at].names = append(groups[at].names, name)
+		}
 	}
 	return groups
-}
-
-// Siblings returns the Sweep of one run.
-func Siblings(of Info, all []Info) Sweep {
-	others := slices.DeleteFunc(slices.Clone(all), func(in Info) bool { return in.ID == of.ID })
-	return Sweeps(slices.Insert(others, 0, of))[0]
 }

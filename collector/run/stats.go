@@ -62,3 +62,22 @@ func quantile(sorted []float64, q float64) fleet.Reading {
 	low, high := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
 	return fleet.Known(low + (high-low)*fraction)
 }
+
+// Named returns the statistic "mean", "p50", "p75", "p90", "p95" or "p99".
+func (s Stats) Named(name string) fleet.Reading {
+	switch name {
+	case "mean":
+		return s.Mean
+	case "p50":
+		return s.P50
+	case "p75":
+		return s.P75
+	case "p90":
+		return s.P90
+	case "p95":
+		return s.P95
+	case "p99":
+		return s.P99
+	}
+	return fleet.Reading{}
+}

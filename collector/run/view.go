@@ -1,7 +1,9 @@
 package run
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +20,8 @@ type View struct {
 	// From and To span the requests and the time slices. They are zero if there are neither.
 	From, To time.Time
 	Requests Requests
+	// Measured are the Requests, or those of a tool that records no times.
+	Measured Requests
 	// Targets has every endpoint. Gauges are means, and each Activity covers the whole phase.
 	Targets []fleet.Target
 	// Groups are the whole server, each role if there are several, and each endpoint that is not
@@ -28,18 +32,22 @@ type View struct {
 
 	server *Server
 	saved  bool
+	tool   string
 	client func() ClientSummary
 	tracks map[fleet.Scope]func() *Track
+	// batches returns nil if there are too few requests.
+	batches func() *batches
 }
 
 func newView(data *Data, phase Phase, info Info) *View {
 	settings := info.Settings
 	v := &View{
-		saved:    info.IsSavedHistory(),
-		Requests: data.Requests[phase], server: &data.Servers[phase],
+		saved: info.IsSavedHistory(), tool: data.Benchmark.Tool.Name,
+		Requests: data.Requests[phase], Measured: data.measured(phase), server: &data.Servers[phase],
 		tracks: map[fleet.Scope]func() *Track{},
 	}
 	v.client = sync.OnceValue(func() ClientSummary { return data.clientSummary(phase) })
+	v.batches = sync.OnceValue(func() *batches { return newBatches(v.Measured) })
 	v.Timeline = sync.OnceValue(func() *Timeline { return newTimeline(v.Requests) })
 	v.From, v.To = v.Requests.timeRange()
 	if start, end := v.server.Start, v.server.time(v.server.Ticks); v.Sliced() {
@@ -134,8 +142,10 @@ func (v *View) NoServerSeries() string {
 		return ""
 	case len(v.Groups) > 0:
 		return "These server metrics are statistics without time slices. Run AIPerf with --slice-duration 1, and import its server_metrics_export.json."
+	case v.tool != "" && v.tool != aiperf:
+		return v.tool + " saves no server metrics, so there are no server charts and no verdict."
 	}
-	return "There are no engine metrics here. Run AIPerf with --server-metrics URL and --slice-duration 1, and import its server_metrics_export.json."
+	return "There are no engine metrics here, and so no verdict. Run AIPerf with --server-metrics URL and --slice-duration 1, and import its server_metrics_export.json."
 }
 
 // NoRequests says why the request charts are empty. It returns "" if they have data.
@@ -143,12 +153,23 @@ func (v *View) NoRequests() string {
 	switch {
 	case v.saved:
 		return "Live history has the engines' metrics, and no per-request records."
-	case len(v.Requests) == 0:
-		return "There are no per-request records here. Import the profile_export.jsonl that AIPerf writes with --export-level records."
-	case len(v.Requests.succeeded()) == 0:
+	case len(v.Measured) == 0:
+		return strings.TrimSpace("There are no per-request records here. " + recordHints[cmp.Or(v.tool, aiperf)])
+	case !slices.ContainsFunc(v.Measured, func(r *Request) bool { return r.Failure == nil }):
 		return "Every request failed."
+	case len(v.Requests) == 0:
+		return "These records do not say when each request was sent."
 	}
 	return ""
+}
+
+const aiperf = "AIPerf"
+
+// recordHints say how each tool is made to save its requests.
+var recordHints = map[string]string{
+	aiperf:                 "Import the profile_export.jsonl that AIPerf writes with --export-level records.",
+	"vllm bench serve":     "Add --save-detailed to get them.",
+	"sglang.bench_serving": "Add --output-details to get them.",
 }
 
 // Window covers the whole phase. It has no Step, since every tick is read and the charts thin them.

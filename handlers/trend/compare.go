@@ -29,15 +29,19 @@ var overlays = []Spec{
 // Overlays returns the charts over time of a comparison.
 func Overlays() []Spec { return overlays }
 
-// Frontier plots the server's throughput against each user's token rate.
-var Frontier = Spec{
-	Name: "frontier", title: "Throughput against interactivity", draw: drawFrontier,
-	explain: func(s Subject) (string, []string) {
-		return runsWithData(len(s.onFrontier()), len(s.Runs)), []string{"None of these runs has both an output rate and a time per output token."}
-	},
+// labelledRuns returns the runs under names that tell them apart.
+func (s Subject) labelledRuns() []run.Info {
+	runs := make([]run.Info, len(s.Runs))
+	for i, r := range s.Runs {
+		runs[i] = r.Info
+	}
+	for i, label := range run.Labels(runs) {
+		runs[i].Name = label
+	}
+	return runs
 }
 
-func comparisonTitle(runs []Recording) string {
+func comparisonTitle(runs []run.Info) string {
 	if len(runs) == 2 {
 		return runs[0].Name + " and " + runs[1].Name
 	}
@@ -69,14 +73,15 @@ func (s Subject) overlaid() []Recording { return s.Runs[:min(len(s.Runs), MaxOve
 
 func overlay(one Spec) Spec {
 	each := func(r reader) (lines []chart.Line, _ error) {
-		for _, recording := range r.subject.overlaid() {
+		runs := r.subject.labelledRuns()
+		for i, recording := range r.subject.overlaid() {
 			own, err := reader{r.ctx, recording.View, OfRuns(fleet.WholeFleet, recording), recording.Window()}.lines(one.lines...)
 			if err != nil {
 				return nil, err
 			}
-			l := chart.Line{Label: recording.Name + " (no data)"}
+			l := chart.Line{Label: runs[i].Name + " (no data)"}
 			if len(own) > 0 {
-				l = chart.Line{Label: recording.Name, Points: recording.Elapsed(own[0].Points, r.window.From)}
+				l = chart.Line{Label: runs[i].Name, Points: recording.Elapsed(own[0].Points, r.window.From)}
 			}
 			lines = append(lines, l)
 		}
@@ -84,7 +89,12 @@ func overlay(one Spec) Spec {
 	}
 	return Spec{
 		Name: one.Name, title: one.title, retitle: one.retitle, axis: one.axis, aligned: each,
-		explain: func(Subject) (string, []string) { return "", []string{"None of these runs has the time series."} },
+		explain: func(s Subject) (note string, empty []string) {
+			if len(s.Runs) > MaxOverlaid {
+				note = fmt.Sprintf("first %d of %d runs", MaxOverlaid, len(s.Runs))
+			}
+			return note, []string{"None of these runs has the time series."}
+		},
 	}
 }
 
@@ -97,37 +107,4 @@ func serverTail(name, title string, signal fleet.Signal) Spec {
 		Name: name, title: title, axis: millisecondsAxis, lines: []lineReader{scaled(1000, read)},
 		retitle: func(s Subject) string { return title + " " + percentileName(s.run().Quantile) },
 	}
-}
-
-func (s Subject) onFrontier() (runs []run.Info) {
-	for _, r := range s.Runs {
-		if r.Info.Summary.Interactivity().IsKnown() && r.Info.Summary.OutputRate().IsKnown() {
-			runs = append(runs, r.Info)
-		}
-	}
-	return runs
-}
-
-// drawFrontier joins the runs of each configuration of a sweep, by rising load.
-func drawFrontier(r reader) (chart.Chart, error) {
-	c := chart.Curves{X: chart.Axis{Unit: "interactivity p90, tokens/s per user"}, Y: chart.Axis{Unit: "output tokens/s"}}
-	for _, sweep := range run.Sweeps(r.subject.onFrontier()) {
-		configurations := sweep.Configurations()
-		for _, runs := range configurations {
-			curve := chart.Curve{Label: sweep.Title()}
-			if len(configurations) > 1 {
-				curve.Label = runs[0].Name
-			}
-			for _, info := range runs {
-				x, _ := info.Summary.Interactivity().Get()
-				y, _ := info.Summary.OutputRate().Get()
-				curve.Spots = append(curve.Spots, chart.Spot{Label: info.Name, X: x, Y: y})
-			}
-			c.Curves = append(c.Curves, curve)
-		}
-	}
-	if len(c.Curves) == 0 {
-		return nil, nil
-	}
-	return c, nil
 }

@@ -29,7 +29,7 @@ func (s Subject) run() Recording { return s.Runs[0] }
 
 func (s Subject) runsTitle() string {
 	if len(s.Runs) > 1 {
-		return comparisonTitle(s.Runs)
+		return comparisonTitle(s.labelledRuns())
 	}
 	title := s.run().Name + ", " + s.run().Phase.String()
 	if s.Scope != fleet.WholeFleet {
@@ -93,7 +93,7 @@ func ForServer() []Spec {
 // Catalogue returns every chart that a Subject of runs has.
 func (s Subject) Catalogue() []Spec {
 	if len(s.Runs) > 1 {
-		return append([]Spec{Frontier}, overlays...)
+		return slices.Concat(frontiers, overlays)
 	}
 	return slices.Concat(ForRequests(), ForServer())
 }
@@ -186,7 +186,7 @@ func ofRequests(spec Spec) Spec {
 		if why := s.run().NoRequests(); why != "" {
 			return "", []string{why}
 		}
-		return "", []string{"The request records lack this figure. AIPerf times tokens only with --streaming."}
+		return "", []string{"The request records lack this figure. Tokens are timed only if replies are streamed."}
 	}
 	return spec
 }
@@ -211,7 +211,7 @@ func tail(name, title string, axis chart.Axis, read tailReader) Spec {
 
 func lengths(name, title string, m run.Measure) Spec {
 	draw := func(r reader) (chart.Chart, error) {
-		bins, stats := r.subject.run().Requests.Distribution(m)
+		bins, stats := r.subject.run().View.Measured.Distribution(m)
 		if len(bins) == 0 {
 			return nil, nil
 		}

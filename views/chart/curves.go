@@ -1,7 +1,9 @@
 package chart
 
 import (
+	"cmp"
 	"encoding/csv"
+	"fmt"
 	"image"
 	"io"
 	"slices"
@@ -11,6 +13,8 @@ import (
 type Spot struct {
 	Label string
 	X, Y  float64
+	// Short, if set, is drawn in place of the Label, which the CSV still has.
+	Short string
 }
 
 // Curve joins Spots in their order.
@@ -29,7 +33,7 @@ func (c Curve) placeable() []Spot {
 	return slices.DeleteFunc(slices.Clone(c.Spots), func(s Spot) bool { return !isFinite(s.X) || !isFinite(s.Y) })
 }
 
-// SVG draws the chart. A label that would cover another is left out.
+// SVG draws the chart. A label covers no spot and no other label. One that has no room is left out, with a note.
 func (c Curves) SVG(o Options) ([]byte, error) {
 	s := newCanvas(o.withDefaults())
 	var spots []Spot
@@ -64,27 +68,19 @@ func (c Curves) SVG(o Options) ([]byte, error) {
 		}
 		entries = append(entries, legendEntry{curve.Label, Normal.class() + " " + colour(i)})
 	}
-	var taken []image.Rectangle
-	for _, spot := range spots {
-		taken = s.labelSpot(p, spot.Label, image.Pt(p.pixelX(x.position(spot.X)), p.pixelY(y.position(spot.Y))), taken)
+	labels, points := make([]string, len(spots)), make([]image.Point, len(spots))
+	for i, spot := range spots {
+		labels[i], points[i] = cmp.Or(spot.Short, spot.Label), image.Pt(p.pixelX(x.position(spot.X)), p.pixelY(y.position(spot.Y)))
 	}
+	unlabelled := s.labelSpots(p, Shorten(labels, p.Width()/3), points)
 	s.legend(p, entries)
-	return s.finishPlot(p, readout{})
-}
-
-// labelSpot writes a label at the first corner of a spot that is free, and adds its place to taken.
-func (s *canvas) labelSpot(p *plot, label string, at image.Point, taken []image.Rectangle) []image.Rectangle {
-	label = ellipsise(label, p.Width()/3)
-	size := image.Pt(TextWidth(label), lineHeight)
-	within := image.Rect(p.Left, p.Top, s.right, p.Bottom)
-	for _, offset := range []image.Point{{labelGap, -size.Y}, {-labelGap - size.X, 0}, {labelGap, 0}, {-labelGap - size.X, -size.Y}} {
-		place := image.Rectangle{Max: size}.Add(at).Add(offset)
-		if place.In(within) && !slices.ContainsFunc(taken, place.Overlaps) {
-			s.renderer.text("chart-legend", label, place.Min.X, place.Min.Y+ascent)
-			return append(taken, place)
+	if unlabelled > 0 {
+		for _, line := range wrap(fmt.Sprintf("No room for %d of %d labels. The CSV has every point.", unlabelled, len(spots)), s.right-p.Left) {
+			s.renderer.text("chart-caption", line, p.Left, s.y+ascent+1)
+			s.y += lineHeight
 		}
 	}
-	return taken
+	return s.finishPlot(p, readout{})
 }
 
 // CSV writes a row for each Spot.

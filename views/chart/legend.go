@@ -44,8 +44,11 @@ func (s *canvas) legend(p *plot, entries []legendEntry) {
 	}
 	labels, widths := make([]string, len(entries)), make([]int, len(entries))
 	for i, e := range entries {
-		labels[i] = ellipsise(e.label, min(maxLabelWidth, s.right-p.Left-swatchWidth))
-		widths[i] = swatchWidth + TextWidth(labels[i])
+		labels[i] = e.label
+	}
+	labels = Shorten(labels, min(maxLabelWidth, s.right-p.Left-swatchWidth))
+	for i, label := range labels {
+		widths[i] = swatchWidth + TextWidth(label)
 	}
 	top := s.y + 1
 	for i, at := range wrapRows(widths, legendGap, p.Left, s.right) {
