@@ -26,6 +26,12 @@
     }
   }
 
+  // htmx 2 drops a reply with an error status. One that the console wants swapped in says why the panel is gone.
+  document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
+    if (!target.matches?.(".servescope > .guest") || !detail.xhr?.getResponseHeader("HX-Reswap")) return;
+    Object.assign(detail, { shouldSwap: true, isError: false });
+  }, true);
+
   // htmx 2 and htmx 4 name the event differently.
   for (const name of ["htmx:beforeSwap", "htmx:before:swap"]) document.addEventListener(name, remember, true);
 })();

@@ -40,9 +40,10 @@ func (a Access) guard(next echo.HandlerFunc) echo.HandlerFunc {
 		case c.Path() == "/healthz", strings.HasPrefix(c.Path(), "/assets/"):
 		case a.Rule().LacksToken(r) && !a.isSigned(r):
 			// A password prompt inside someone else's page would only teach people to give the token away.
-			if !r.URL.Query().Has("sig") {
-				c.Response().Header().Set(echo.HeaderWWWAuthenticate, `Basic realm="servescope"`)
+			if r.URL.Query().Has("sig") {
+				return denial{http.StatusUnauthorized, "This signed URL was revoked by a change of the console's token, or was not signed for this very panel. Copy a new snippet from the panel's Embed link."}
 			}
+			c.Response().Header().Set(echo.HeaderWWWAuthenticate, `Basic realm="servescope"`)
 			return denial{http.StatusUnauthorized, "This console needs its token, as a Bearer token or as the password, or a URL signed for this very panel."}
 		case a.Rule().RefusesHost(r) && !a.isPublicHost(r.Host):
 			return denial{http.StatusForbidden, "Without --token or --no-auth, only loopback host names and that of --public-url are served."}

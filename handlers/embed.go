@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
 
 	"servescope/views"
 )
@@ -50,6 +53,25 @@ func (s *server) fragment(ctx context.Context, r *request) (*document, error) {
 		doc.header.Set("HX-Reswap", "innerHTML")
 	}
 	return doc, nil
+}
+
+// refusePanel answers a request for a panel or an image, in a way that the scripts can tell from an outage.
+func refusePanel(c echo.Context, status int, message string) error {
+	r, header := c.Request(), c.Response().Header()
+	header.Set("Servescope-Refused", "true")
+	isGuest := strings.HasPrefix(r.URL.Path, "/fragments/") && r.Header.Get("HX-Request") != "" && !r.URL.Query().Has("own")
+	if !isGuest {
+		return c.String(status, message+"\n")
+	}
+	doc, err := renderHTML(r.Context(), views.GuestRefusal(message))
+	if err != nil {
+		return err
+	}
+	// After a failure of the console's own, the last data stays.
+	if status < http.StatusInternalServerError {
+		header.Set("HX-Reswap", "innerHTML")
+	}
+	return doc.send(c, status)
 }
 
 func (s *server) framedPanel(ctx context.Context, r *request) (templ.Component, error) {

@@ -56,7 +56,9 @@ func (s *server) handleError(err error, c echo.Context) {
 }
 
 func (s *server) sendError(err error, c echo.Context) error {
-	if denied, ok := errors.AsType[denial](err); ok {
+	if denied, ok := errors.AsType[denial](err); ok && isEmbeddable(c.Request().URL.Path) {
+		return refusePanel(c, denied.status, denied.message)
+	} else if ok {
 		return c.String(denied.status, denied.message+"\n")
 	}
 	if failed, ok := errors.AsType[cacheroute.RelayError](err); ok {
@@ -86,7 +88,7 @@ func (s *server) sendError(err error, c echo.Context) error {
 		return c.JSON(reply.status, map[string]string{"error": reply.message})
 	// A signed URL must not be answered with a page, whose suggestions would name other Instances.
 	case isEmbeddable(path), strings.HasPrefix(path, "/charts/") && strings.Contains(path, "."):
-		return c.String(reply.status, reply.message+"\n")
+		return refusePanel(c, reply.status, reply.message)
 	}
 	if reply.page == nil {
 		reply.page = views.ErrorPage(s.newView(), reply.status, reply.message, reply.suggestions)

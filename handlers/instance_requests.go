@@ -39,11 +39,18 @@ func (s *server) requestsOf(ctx context.Context, r *request, in *fleet.Instance)
 	if requests.Recent, err = s.Traces.RecentVisits(ctx, q, requestsShown); err != nil || len(requests.Recent) == 0 {
 		return requests, err
 	}
-	if requests.Slowest, err = s.Traces.SlowestVisits(ctx, q, requestsShown); err != nil {
+	var failures [4]error
+	requests.Slowest, failures[0] = s.Traces.SlowestVisits(ctx, q, requestsShown)
+	requests.Longest, failures[1] = s.Traces.LongestVisits(ctx, q, requestsShown)
+	requests.Failed, failures[2] = s.Traces.FailedVisits(ctx, q, requestsShown)
+	if r.Past != nil {
+		requests.LastRow, failures[3] = s.Traces.LastVisit(ctx, q)
+	}
+	if err := cmp.Or(failures[:]...); err != nil {
 		return requests, err
 	}
 	requests.TTFT = views.Trend{Title: "TTFT of traced requests", Empty: []string{"These requests state no time to first token."}}
-	if !requests.Slowest[0].TTFTms.IsKnown() {
+	if len(requests.Slowest) == 0 || !requests.Slowest[0].TTFTms.IsKnown() {
 		return requests, nil
 	}
 	series, err := s.Traces.TTFT(ctx, q, ttftSteps)

@@ -26,10 +26,7 @@ const portalPage = `<!DOCTYPE html><html><head><meta charset="utf-8"><link rel="
 
 func TestPortalOnAnotherPort(t *testing.T) {
 	t.Parallel()
-	for name, htmx := range map[string]struct{ file, config string }{
-		"htmx 2": {"../assets/third_party/htmx.min.js", `{"selfRequestsOnly":false}`},
-		"htmx 4": {"testdata/third_party/htmx4.min.js", `{"mode":"cors"}`},
-	} {
+	for name, htmx := range htmxVersions {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := newTab(t)

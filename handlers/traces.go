@@ -8,6 +8,7 @@ import (
 	"mime"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
@@ -165,21 +166,40 @@ func (s *server) ofSummary(component func(views.View, views.JudgedTrace) templ.C
 	}
 }
 
-func (s *server) timelinePanel(ctx context.Context, r *request) (templ.Component, error) {
-	found, err := s.findTrace(ctx, r)
+// findFiltered opens the trace for a timeline, and reads its filter into t. A filter on the live requests
+// searches all that are kept, and not only the latest.
+func (s *server) findFiltered(ctx context.Context, r *request, t *views.Timeline) (*archive.Trace, error) {
+	if err := r.readQuery(t); err != nil {
+		return nil, err
+	}
+	if t.Searched = r.Params.Get("trace") == trace.LiveID && (strings.TrimSpace(t.Query.Text) != "" || t.Query.Failed); !t.Searched {
+		return s.findTrace(ctx, r)
+	}
+	until, err := r.number("until", 0, 1, math.MaxInt)
 	if err != nil {
 		return nil, err
 	}
-	return drawTimeline(ctx, r, views.TraceTimeline(&found.Summary), found)
+	return s.Traces.Search(ctx, int64(until), t.Query)
+}
+
+func (s *server) timelinePanel(ctx context.Context, r *request) (templ.Component, error) {
+	var filter views.Timeline
+	found, err := s.findFiltered(ctx, r, &filter)
+	if err != nil {
+		return nil, err
+	}
+	t := views.TraceTimeline(&found.Summary)
+	t.Searched, t.Unsearched = filter.Searched, found.Unsearched
+	return drawTimeline(ctx, r, t, found)
 }
 
 // exportTrace streams the Rows that pass the timeline's filter.
 func (s *server) exportTrace(c echo.Context, r *request) error {
 	ctx := c.Request().Context()
 	r.Params.Set("trace", c.Param("id"))
-	found, err := s.findTrace(ctx, r)
 	var t views.Timeline
-	if err := cmp.Or(err, r.readQuery(&t)); err != nil {
+	found, err := s.findFiltered(ctx, r, &t)
+	if err != nil {
 		return err
 	}
 	name := cmp.Or(found.File, found.ID) + ".perfetto.json"

@@ -34,6 +34,10 @@ type Timeline struct {
 	Export string
 	// Live means that Rows are still coming.
 	Live bool
+	// Searched means that the Summary is of the live requests that pass the filter. Unsearched is the latest
+	// request that the search did not get to, or 0.
+	Searched   bool
+	Unsearched int64
 
 	// The rest is read from the URL.
 	timeline.Options
@@ -138,6 +142,11 @@ func (t *Timeline) rowURL(paused View, row *trace.Row) templ.SafeURL {
 		return t.url(paused, "row", "", "span", "", "page", t.pageParam())
 	}
 	return t.url(paused, "row", rowID(row.ID), "span", "")
+}
+
+// earlierURL goes on with a search where it stopped.
+func (t *Timeline) earlierURL(v View) templ.SafeURL {
+	return t.listURL(v, "until", rowID(t.Unsearched), "from", "", "to", "", "at", "")
 }
 
 func (t *Timeline) spanURL(paused View, row *trace.Row, s trace.Span) templ.SafeURL {

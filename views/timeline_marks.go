@@ -155,10 +155,19 @@ func markTitle(m *timeline.Mark) string {
 
 // captionParts are in order of importance: a bar shows as many as fit.
 func captionParts(row *trace.Row, m *timeline.Mark) []string {
-	parts := []string{m.Name, durationText(m.Span)}
-	if m.HasPhasesInside() {
-		parts = parts[1:]
+	return append([]string{m.Name, durationText(m.Span)}, callFacts(row, m)...)
+}
+
+// segmentCaption names the phase that it lies on, and never another.
+func segmentCaption(row *trace.Row, m *timeline.Mark, s timeline.Segment) []string {
+	parts := []string{s.Label, formatElapsed(s.Duration)}
+	if s.Widest {
+		parts = append(append(parts, "of "+durationText(m.Span)), callFacts(row, m)...)
 	}
+	return parts
+}
+
+func callFacts(row *trace.Row, m *timeline.Mark) (parts []string) {
 	if m.Error != "" {
 		return append(parts, trace.Clip(m.Error, 120))
 	}
@@ -173,24 +182,10 @@ func captionParts(row *trace.Row, m *timeline.Mark) []string {
 	if !in.Missing || !out.Missing {
 		parts = append(parts, in.Short()+" → "+out.Short()+" tokens")
 	}
-	for _, phase := range []trace.Phase{trace.PrefillForward, trace.DecodeForward} {
-		if total := timeIn(m.Span, phase); total > 0 {
-			parts = append(parts, phase.Label()+" "+formatElapsed(total))
-		}
-	}
 	if speed := amount(m.Attrs.Number("pd_transfer_speed_gb_s"), 1, "GiB/s"); !speed.Missing {
 		parts = append(parts, speed.Text)
 	}
 	return parts
-}
-
-func timeIn(s trace.Span, phase trace.Phase) (total time.Duration) {
-	for _, in := range s.Phases {
-		if in.Phase == phase {
-			total += in.Duration
-		}
-	}
-	return total
 }
 
 func sideTitle(side trace.Side) string {

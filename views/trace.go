@@ -42,6 +42,16 @@ func (v View) traceURL(s *trace.Summary, anchor string, pairs ...string) templ.S
 	return v.link(tracePath(s.ID), viewerParams, pairs) + templ.SafeURL("#"+anchor)
 }
 
+// isHeld reports whether the URL keeps a view of the live requests from following them.
+func isHeld(v View, traceID string) bool {
+	return traceID == trace.LiveID && (v.Params.Get("until") != "" || v.Params.Get("from") != "")
+}
+
+// followURL is the page at path without the parameters that tie it to some of the live requests.
+func (v View) followURL(path string, pairs ...string) templ.SafeURL {
+	return v.sameURL(path, append(pairs, "until", "", "from", "", "to", "", "at", "", "row", "", "span", "", "page", "")...)
+}
+
 func (v View) traceRowURL(s *trace.Summary, row int64) templ.SafeURL {
 	return v.traceURL(s, "row-"+rowID(row), "row", rowID(row))
 }

@@ -2,13 +2,18 @@
 (() => {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   // The cookie lets the next page arrive in this zone without waiting for a poll.
-  document.cookie = `servescope_tz=${zone}; path=/; max-age=31536000; samesite=lax`;
+  try {
+    document.cookie = `servescope_tz=${zone}; path=/; max-age=31536000; samesite=lax`;
+  } catch {
+    // A sandboxed frame has no cookies.
+  }
 
   const panels = [...document.querySelectorAll("[data-panel]")];
   if (!panels.length) return;
   const [freshness, pause, interval, outage] = ["freshness", "pause", "interval", "outage"].map((id) => document.getElementById(id));
 
   const states = new Map(panels.map((panel) => [panel, { dataAt: Date.now(), failure: "", version: "" }]));
+  const notAnswering = (why) => `servescope is not answering (${why}).`;
   let paused = false;
   let timer;
 
@@ -30,12 +35,13 @@
     const age = seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`;
     const failure = all.find((state) => state.failure)?.failure;
     if (freshness) {
-      freshness.textContent = `${failure ? "Stale" : paused ? "Paused" : "Live"} · ${age} old`;
-      freshness.className = `status ${failure ? "critical" : paused ? "stale" : "alive"}`;
+      const still = paused ? "Paused" : document.querySelector("[data-held]") && "Held";
+      freshness.textContent = still === "Held" && !failure ? still : `${failure ? "Stale" : still || "Live"} · ${age} old`;
+      freshness.className = `status ${failure ? "critical" : still ? "stale" : "alive"}`;
     }
     outage.hidden = !failure;
-    const shown = document.body.dataset.at ? "" : ` This page shows data from ${age} ago.`;
-    outage.textContent = failure ? `servescope is not answering (${failure}).${shown}` : "";
+    const shown = document.body.dataset.at || !panels[0].firstChild ? "" : ` This page shows data from ${age} ago.`;
+    outage.textContent = failure ? failure + shown : "";
   }
 
   // Charts are drawn at the size they are shown, so that their text stays crisp.
@@ -60,8 +66,16 @@
     const { xhr } = event.detail;
     const ageMs = xhr.getResponseHeader("Servescope-Age-Ms");
     const version = xhr.getResponseHeader("ETag");
-    if (xhr.status !== 200 || ageMs === null) {
-      state.failure = xhr.status === 200 ? "something else answered, perhaps a login page" : `HTTP ${xhr.status}`;
+    if (xhr.getResponseHeader("Servescope-Refused")) {
+      state.failure = xhr.responseText.trim();
+      // Another site must not go on showing what was deleted or revoked.
+      if (xhr.status < 500 && event.target.closest(".framed")) {
+        event.target.replaceChildren();
+        state.version = "";
+      }
+      event.preventDefault();
+    } else if (xhr.status !== 200 || ageMs === null) {
+      state.failure = notAnswering(xhr.status === 200 ? "something else answered, perhaps a login page" : `HTTP ${xhr.status}`);
       event.preventDefault();
     } else {
       if (version && version === state.version) event.preventDefault();
@@ -69,7 +83,8 @@
     }
     showAge();
   });
-  for (const [name, failure] of [["htmx:sendError", "no connection"], ["htmx:timeout", "timed out"]]) {
+  const unreachable = window.origin === "null" ? "This frame may not reach servescope. Its sandbox needs allow-same-origin." : notAnswering("no connection");
+  for (const [name, failure] of [["htmx:sendError", unreachable], ["htmx:timeout", notAnswering("timed out")]]) {
     document.addEventListener(name, ({ target }) => {
       if (states.has(target)) states.get(target).failure = failure;
       showAge();
@@ -82,9 +97,9 @@
     if (!paused) pollAll();
     schedule();
   });
-  if (interval) interval.value = localStorage.getItem("servescope-interval") ?? interval.value;
+  if (interval) interval.value = servescopeSettings.get("interval") ?? interval.value;
   interval?.addEventListener("change", () => {
-    localStorage.setItem("servescope-interval", interval.value);
+    servescopeSettings.set("interval", interval.value);
     schedule();
   });
   document.addEventListener("servescope:view", pollAll);
@@ -96,6 +111,7 @@
     const wrongZone = document.body.dataset.zone !== zone;
     panels.filter((panel) => wrongZone || panel.querySelector("figure")).forEach(pollPanel);
   });
+  document.addEventListener("htmx:afterSwap", showAge);
   setInterval(showAge, 1000);
   schedule();
 })();

@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
+	"servescope/collector/internal/spanjoin"
 	"servescope/collector/trace"
 )
 
@@ -18,16 +18,12 @@ const maxLivePieces = 10_000
 // changed. It drops the Pieces of a request that cannot be assembled, and returns their number and the
 // reason. Once it returns, the Pieces survive kill -9.
 func (t *Traces) Merge(ctx context.Context, pieces []trace.Piece, assemble trace.Assembler) (refused int, why string, err error) {
-	byTrace := map[string][]trace.Piece{}
-	for _, p := range pieces {
-		byTrace[p.TraceID] = append(byTrace[p.TraceID], p)
-	}
 	err = t.write(ctx, func(tx *sql.Tx) error {
-		for _, id := range slices.Sorted(maps.Keys(byTrace)) {
+		for _, pieces := range spanjoin.ByTrace(pieces) {
 			w := liveWriter{ctx: ctx, tx: tx}
 			w.exec(`SAVEPOINT request`)
-			if refusal := w.merge(byTrace[id], assemble); refusal != nil {
-				refused, why = refused+len(byTrace[id]), fmt.Sprintf("trace %s: %v", id, refusal)
+			if refusal := w.merge(pieces, assemble); refusal != nil {
+				refused, why = refused+len(pieces), fmt.Sprintf("trace %s: %v", pieces[0].TraceID, refusal)
 				w.exec(`ROLLBACK TO request`)
 			}
 			if w.exec(`RELEASE request`); w.err != nil {
@@ -162,7 +158,7 @@ func (w *liveWriter) requestOf(pieces []trace.Piece) int64 {
 	}
 	for _, p := range pieces {
 		for _, key := range p.Clues {
-			if c, ok := w.findJoinKey(key); !ok || !p.Near(c.start, c.end) {
+			if c, ok := w.findJoinKey(key); !ok || !p.Near(c.start, c.end) || c.request != id && w.hasRoleOf(c.request, p) {
 				w.saveJoinKey(key, id, p.Span)
 			} else if c.request != id {
 				w.exec(`
@@ -174,6 +170,13 @@ func (w *liveWriter) requestOf(pieces []trace.Piece) int64 {
 		}
 	}
 	return id
+}
+
+// hasRoleOf reports whether a request has a span like p already, so that their join key is an id used again.
+func (w *liveWriter) hasRoleOf(request int64, p trace.Piece) bool {
+	return slices.ContainsFunc(query(w, scanJSON[trace.Piece], `SELECT record FROM pieces WHERE request = ?`, request), func(other trace.Piece) bool {
+		return other.Family() == p.Family() && other.Side == p.Side
+	})
 }
 
 func (w *liveWriter) store(id int64, row *trace.Row) {

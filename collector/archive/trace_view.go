@@ -2,13 +2,10 @@ package archive
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/gob"
 	"iter"
-	"math"
-	"slices"
 
 	"servescope/collector/trace"
 )
@@ -23,7 +20,9 @@ const cachedIndexes = 8
 type Trace struct {
 	trace.Summary
 	*trace.Index
-	load func(ctx context.Context, ids []int64, withText bool) ([]*trace.Row, error)
+	// Unsearched is the ID of the latest request that a Search did not get to, or 0 if it saw them all.
+	Unsearched int64
+	load       func(ctx context.Context, ids []int64, withText bool) ([]*trace.Row, error)
 }
 
 // Load fetches Rows in the order given, without their Text.
@@ -70,7 +69,7 @@ func (t *Traces) Imported(ctx context.Context, id string) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Trace{summary, index, func(ctx context.Context, ids []int64, withText bool) ([]*trace.Row, error) {
+	return &Trace{Summary: summary, Index: index, load: func(ctx context.Context, ids []int64, withText bool) ([]*trace.Row, error) {
 		return t.importedRows(ctx, file, ids, withText)
 	}}, nil
 }
@@ -130,63 +129,4 @@ func rowsByID(ctx context.Context, db *sql.DB, table string, ids []int64) ([]*tr
 	return collect(ctx, db, scanRow, `
 		SELECT stored.id, record FROM json_each(?) AS wanted CROSS JOIN `+table+` AS stored ON stored.id = wanted.value
 		WHERE record IS NOT NULL`, list)
-}
-
-type liveRow struct {
-	id, revision int64
-	row          *trace.Row
-	entry        trace.Entry
-}
-
-// Live returns a view of the latest trace.LiveRows requests whose ID is at most until, where 0 means no
-// bound. Its Summary covers only those.
-func (t *Traces) Live(ctx context.Context, until int64) (*Trace, error) {
-	wanted, err := collect(ctx, t.main.db, func(rows *sql.Rows) (r liveRow, err error) {
-		err = rows.Scan(&r.id, &r.revision)
-		return r, err
-	}, `SELECT id, revision FROM requests WHERE id <= ? AND revision > 0 ORDER BY id DESC LIMIT ?`, cmp.Or(until, math.MaxInt64), trace.LiveRows)
-	if err != nil {
-		return nil, err
-	}
-	live, err := t.refresh(ctx, wanted)
-	if err != nil {
-		return nil, err
-	}
-	summarizer, entries := trace.NewSummarizer(), make([]trace.Entry, 0, len(live))
-	for _, w := range slices.Backward(wanted) {
-		if r, ok := live[w.id]; ok {
-			summarizer.Add(r.row)
-			entries = append(entries, r.entry)
-		}
-	}
-	return &Trace{summarizer.Summary(trace.Origin{ID: trace.LiveID}), trace.NewIndex(entries), func(ctx context.Context, ids []int64, _ bool) ([]*trace.Row, error) {
-		rows := make([]*trace.Row, len(ids))
-		for i, id := range ids {
-			if rows[i] = live[id].row; rows[i] == nil {
-				return rowsByID(ctx, t.main.db, "requests", ids)
-			}
-		}
-		return rows, nil
-	}}, nil
-}
-
-// refresh returns the wanted requests, decoding only those that changed since the last view.
-func (t *Traces) refresh(ctx context.Context, wanted []liveRow) (map[int64]liveRow, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	live, revisions := make(map[int64]liveRow, len(wanted)), map[int64]int64{}
-	var changed []int64
-	for _, w := range wanted {
-		if known, ok := t.live[w.id]; ok && known.revision == w.revision {
-			live[w.id] = known
-		} else {
-			changed, revisions[w.id] = append(changed, w.id), w.revision
-		}
-	}
-	rows, err := rowsByID(ctx, t.main.db, "requests", changed)
-	for _, row := range rows {
-		live[row.ID] = liveRow{row.ID, revisions[row.ID], row, row.Entry()}
-	}
-	t.live = live
-	return live, err
 }

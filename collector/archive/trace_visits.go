@@ -16,20 +16,43 @@ type VisitQuery struct {
 	From, To time.Time
 }
 
-const visitsInRange = `FROM visits WHERE instance IN (SELECT value FROM json_each(?1)) AND start_ns BETWEEN ?2 AND ?3`
+const (
+	visitsInRange = `FROM visits WHERE instance IN (SELECT value FROM json_each(?1)) AND start_ns BETWEEN ?2 AND ?3`
+	// longestVisit is how long before a range a request may have begun, and still be found running in it.
+	longestVisit = time.Hour
+)
 
 // RecentVisits returns the latest requests first.
 func (t *Traces) RecentVisits(ctx context.Context, q VisitQuery, limit int) ([]trace.Served, error) {
-	return t.visits(ctx, q, "start_ns DESC", limit)
+	return t.visits(ctx, q, "ORDER BY start_ns DESC", limit)
 }
 
 // SlowestVisits orders requests by time to first token, longest first. Those without one follow, by
 // duration. Duration alone would mostly measure the length of the output.
 func (t *Traces) SlowestVisits(ctx context.Context, q VisitQuery, limit int) ([]trace.Served, error) {
-	return t.visits(ctx, q, "ttft_ms DESC, duration_ns DESC", limit)
+	return t.visits(ctx, q, "ORDER BY ttft_ms DESC, duration_ns DESC", limit)
 }
 
-func (t *Traces) visits(ctx context.Context, q VisitQuery, order string, limit int) ([]trace.Served, error) {
+// LongestVisits orders requests by duration, longest first.
+func (t *Traces) LongestVisits(ctx context.Context, q VisitQuery, limit int) ([]trace.Served, error) {
+	return t.visits(ctx, q, "ORDER BY duration_ns DESC", limit)
+}
+
+// FailedVisits returns the requests that failed, the latest first.
+func (t *Traces) FailedVisits(ctx context.Context, q VisitQuery, limit int) ([]trace.Served, error) {
+	return t.visits(ctx, q, "AND error != '' ORDER BY start_ns DESC", limit)
+}
+
+// LastVisit returns the highest Row ID among the requests, or 0 if there are none.
+func (t *Traces) LastVisit(ctx context.Context, q VisitQuery) (int64, error) {
+	last, err := t.visits(ctx, q, "ORDER BY request DESC", 1)
+	if len(last) == 0 {
+		return 0, err
+	}
+	return last[0].Row, err
+}
+
+func (t *Traces) visits(ctx context.Context, q VisitQuery, clauses string, limit int) ([]trace.Served, error) {
 	names, err := encode(q.Names)
 	if err != nil {
 		return nil, err
@@ -42,8 +65,8 @@ func (t *Traces) visits(ctx context.Context, q VisitQuery, order string, limit i
 		return s, err
 	}
 	return collect(ctx, t.main.db, scan,
-		`SELECT request, name, error, instance, side, start_ns, duration_ns, ttft_ms `+visitsInRange+` ORDER BY `+order+` LIMIT ?4`,
-		names, q.From.UnixNano(), q.To.UnixNano(), limit)
+		`SELECT request, name, error, instance, side, start_ns, duration_ns, ttft_ms `+visitsInRange+` AND start_ns + duration_ns >= ?4 `+clauses+` LIMIT ?5`,
+		names, q.From.Add(-longestVisit).UnixNano(), q.To.UnixNano(), q.From.UnixNano(), limit)
 }
 
 // TTFT returns the Series "mean" and "max" of the requests' time to first token, in ms, over a

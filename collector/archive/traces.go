@@ -75,7 +75,7 @@ type Traces struct {
 
 	mu      sync.Mutex
 	indexes map[string]*trace.Index // of the imports viewed lately, by file
-	live    map[int64]liveRow       // the requests of the last live view
+	live    map[int64]liveRow       // the requests of the latest live views
 }
 
 // OpenTraces opens or creates the folder, and clears away what a killed import left in it.

@@ -8,6 +8,9 @@ import (
 	"servescope/collector/fleet"
 )
 
+// roundingError is how far durations that were reported as floats may add up past their Span.
+const roundingError = 10 * time.Microsecond
+
 // SideBreakdown divides one side's time within a Span into phases.
 type SideBreakdown struct {
 	Side Side
@@ -46,7 +49,9 @@ func (s Span) Breakdown() []SideBreakdown {
 		}
 		if len(own) > 0 {
 			a := breakDownSide(side, own)
-			a.Unattributed, a.Excess = max(0, s.Duration()-a.Total), max(0, a.Total-s.Duration())
+			if a.Unattributed = max(0, s.Duration()-a.Total); a.Total-s.Duration() > roundingError {
+				a.Excess = a.Total - s.Duration()
+			}
 			breakdowns = append(breakdowns, a)
 		}
 	}

@@ -13,12 +13,14 @@ type Piece struct {
 	Events []Span `json:"events,omitzero"`
 	// Clues are join keys: values, such as a request id, that tie it to Pieces with other trace ids.
 	Clues []string `json:"-"`
+	// Side is its server's likely role. It is set only if there are Clues.
+	Side Side `json:"side,omitzero"`
 	// Step marks a per-step span, such as decode_loop. Those under one parent share an ID and are stored as one.
 	Step bool `json:"step,omitzero"`
 }
 
 // JoinWindow is how far apart in time two Pieces with the same join key may be and still belong to one
-// request. It allows for clock skew between servers, but not for an id that is reused later.
+// request. It allows for clock skew between servers.
 const JoinWindow = 30 * time.Second
 
 // Near reports whether the Piece is within JoinWindow of an interval.

@@ -27,7 +27,7 @@ type Summarizer struct {
 	groups  map[string]*groupEnd
 }
 
-type sideDurations struct{ calls, unattributed []time.Duration }
+type sideDurations struct{ calls, total, unattributed []time.Duration }
 
 type sidePhase struct {
 	side  Side
@@ -124,7 +124,7 @@ func (t *Summarizer) addSpan(s Span) {
 	for _, a := range s.Breakdown() {
 		overruns = overruns || a.Excess > 0
 		side := t.sides[a.Side]
-		t.sides[a.Side] = sideDurations{append(side.calls, s.Duration()), append(side.unattributed, a.Unattributed)}
+		t.sides[a.Side] = sideDurations{append(side.calls, s.Duration()), append(side.total, a.Total), append(side.unattributed, a.Unattributed)}
 		for _, share := range a.Shares {
 			key := sidePhase{a.Side, share.Phase}
 			t.phases[key] = append(t.phases[key], share.Duration)
@@ -147,7 +147,7 @@ func (t *Summarizer) Summary(origin Origin) Summary {
 	s.Own, s.Calls = spread(own), spread(t.calls)
 	for _, side := range sides {
 		if lengths, ok := t.sides[side]; ok {
-			s.Sides = append(s.Sides, SideSpread{side, spread(lengths.calls), spread(lengths.unattributed)})
+			s.Sides = append(s.Sides, SideSpread{side, spread(lengths.calls), spread(lengths.total), spread(lengths.unattributed)})
 		}
 		for _, info := range phases {
 			if lengths := t.phases[sidePhase{side, info.phase}]; len(lengths) > 0 {

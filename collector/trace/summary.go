@@ -90,8 +90,10 @@ type PhaseSpread struct {
 
 // SideSpread describes the calls that have phases on a Side.
 type SideSpread struct {
-	Side         Side   `json:"side"`
-	Calls        Spread `json:"calls"`
+	Side  Side   `json:"side"`
+	Calls Spread `json:"calls"`
+	// Total is the side's own time in each call: the sum of its top-level phases. Older imports lack it.
+	Total        Spread `json:"total"`
 	Unattributed Spread `json:"unattributed"`
 }
 

@@ -45,7 +45,7 @@ type Box struct {
 type Mark struct {
 	trace.Span
 	Box
-	// Caption is the visible part of a bar that has room for text, and otherwise has no Width.
+	// Caption is the visible part of a bar that has room for text and no Segments on it, and otherwise has no Width.
 	Caption  Box
 	Segments []Segment
 	// Seam is the line between P and D where they share the bar.
@@ -69,6 +69,8 @@ type Segment struct {
 	Box
 	Label   string
 	Caption Box
+	// Widest marks the one caption on a bar that also describes the whole call.
+	Widest bool
 }
 
 // SideLane is a lane of one side's phases.
@@ -212,8 +214,8 @@ func (o Options) mark(s trace.Span, top int, lanes []SideLane) (Mark, bool) {
 			segment := Segment{Interval: in, Box: box}
 			if lane >= 0 {
 				segment.Y = lanes[lane].Y + padding
-				segment.setCaption(breakdown)
-			} else if in.Side == trace.Prefill && len(breakdowns) > 1 {
+			}
+			if segment.setCaption(breakdown); lane < 0 && in.Side == trace.Prefill && len(breakdowns) > 1 {
 				segment.Height /= 2
 			}
 			m.Segments = append(m.Segments, segment)
@@ -237,21 +239,25 @@ func (s *Segment) setCaption(a trace.SideBreakdown) {
 // HasPhasesInside reports whether the Segments lie on the bar, and not in lanes of their own.
 func (m *Mark) HasPhasesInside() bool { return len(m.Segments) > 0 && m.Segments[0].Y == m.Y }
 
-// arrangeInside draws the seam under P, and puts the caption on the widest Segment clear of it.
+// arrangeInside draws the seam under P, and moves D's captions clear of it: P says why D waits.
 func (m *Mark) arrangeInside() {
-	var clearFrom float64
+	m.Caption = Box{}
 	if i := slices.IndexFunc(m.Segments, func(s Segment) bool { return s.Height < m.Height }); i >= 0 {
 		first, last := m.Segments[i], m.Segments[len(m.Segments)-1]
-		clearFrom = last.X + last.Width
+		clearFrom := last.X + last.Width
 		m.Seam = Box{first.X, clearFrom - first.X, first.Y + first.Height, 1}
-	}
-	m.Caption = Box{}
-	for _, s := range m.Segments {
-		left := max(s.X, clearFrom)
-		if c := (Box{left, s.X + s.Width - left, s.Y, s.Height}).caption(); c.Width > m.Caption.Width {
-			m.Caption = c
+		for j, s := range m.Segments[:i] {
+			left := max(s.Caption.X, clearFrom)
+			m.Segments[j].Caption = Box{left, s.Caption.X + s.Caption.Width - left, s.Y, s.Height}.caption()
 		}
 	}
+	widest := &m.Segments[0]
+	for i := range m.Segments {
+		if m.Segments[i].Caption.Width > widest.Caption.Width {
+			widest = &m.Segments[i]
+		}
+	}
+	widest.Widest = true
 }
 
 // box clips an interval to the Window and its overscan. It never moves or rescales it.
@@ -271,11 +277,18 @@ func (b Box) caption() Box {
 // dropCoveredCaptions drops the captions that a later bar would cut into.
 func (t *Track) dropCoveredCaptions() {
 	for i := range t.Marks {
-		c := &t.Marks[i].Caption
-		if c.Width > 0 && slices.ContainsFunc(t.Marks[i+1:], func(over Mark) bool {
-			return over.IsBar() && !over.Slim && over.X < c.X+c.Width-0.01 && over.X+over.Width > c.X
-		}) {
-			*c = Box{}
+		m, later := &t.Marks[i], t.Marks[i+1:]
+		dropIfCovered(&m.Caption, later)
+		for j := range m.Segments {
+			dropIfCovered(&m.Segments[j].Caption, later)
 		}
+	}
+}
+
+func dropIfCovered(caption *Box, later []Mark) {
+	if caption.Width > 0 && slices.ContainsFunc(later, func(over Mark) bool {
+		return over.IsBar() && !over.Slim && over.X < caption.X+caption.Width-0.01 && over.X+over.Width > caption.X
+	}) {
+		*caption = Box{}
 	}
 }

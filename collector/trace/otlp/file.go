@@ -1,15 +1,14 @@
 package otlp
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
-	"strings"
 
-	"go.opentelemetry.io/collector/pdata/ptrace"
+	"github.com/go-json-experiment/json/jsontext"
 
+	"servescope/collector/internal/spanjoin"
 	"servescope/collector/trace"
 	"servescope/collector/trace/pyjson"
 )
@@ -18,38 +17,14 @@ import (
 // one request.
 const maxFileSpans = 1_000_000
 
-// ReadFile calls add for each request in OTLP JSON: one export, or several in a row, as the collector's
-// file exporter writes them.
+// ReadFile calls add for each request in OTLP JSON: one export, a list of them, or several in a row, as the
+// collector's file exporter writes them.
 func ReadFile(r io.Reader, add func(*trace.Row) error) error {
-	var all []trace.Piece
-	position := map[[2]string]int{}
-	for d := pyjson.NewDecoder(r); ; {
-		export, err := d.ReadValue()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return pyjson.Explain(err)
-		}
-		traces, err := new(ptrace.JSONUnmarshaler).UnmarshalTraces(export)
-		if err != nil {
-			return fmt.Errorf("it is not valid OTLP JSON: %.200s", strings.Join(strings.Fields(err.Error()), " "))
-		}
-		found, invalid := flattenExport(traces, "", nil)
-		if invalid > 0 {
-			return fmt.Errorf("%d of its spans lack a trace id, a span id or a start time", invalid)
-		}
-		for _, p := range found {
-			if i, ok := position[[2]string{p.TraceID, p.ID}]; ok {
-				all[i].Absorb(p)
-			} else {
-				position[[2]string{p.TraceID, p.ID}], all = len(all), append(all, p)
-			}
-		}
-		if len(all) > maxFileSpans {
-			return fmt.Errorf("it has more than the limit of %d spans", maxFileSpans)
-		}
+	file := fileSpans{position: map[[2]string]int{}}
+	if err := pyjson.Records(r, file.addExport); err != nil {
+		return err
 	}
-	for _, request := range groupRequests(all) {
+	for _, request := range groupRequests(file.pieces) {
 		row, err := assemble(request)
 		if err != nil {
 			return fmt.Errorf("trace %s: %w", request[0].TraceID, err)
@@ -61,35 +36,51 @@ func ReadFile(r io.Reader, add func(*trace.Row) error) error {
 	return nil
 }
 
-// groupRequests groups Pieces into requests, in time order, by trace id and by join key.
+// fileSpans collects the spans of a file, each once.
+type fileSpans struct {
+	exports int
+	pieces  []trace.Piece
+	// position is by trace id and span id.
+	position map[[2]string]int
+}
+
+func (f *fileSpans) addExport(export jsontext.Value) error {
+	f.exports++
+	traces, err := unmarshalJSON(export)
+	if err != nil {
+		return fmt.Errorf("export %d: %w", f.exports, err)
+	}
+	found, invalid := flattenExport(traces, "", nil)
+	if invalid > 0 {
+		return fmt.Errorf("%d of its spans lack a trace id, a span id or a start time", invalid)
+	}
+	for _, p := range found {
+		if i, ok := f.position[[2]string{p.TraceID, p.ID}]; ok {
+			f.pieces[i].Absorb(p)
+		} else {
+			f.position[[2]string{p.TraceID, p.ID}], f.pieces = len(f.pieces), append(f.pieces, p)
+		}
+	}
+	if len(f.pieces) > maxFileSpans {
+		return fmt.Errorf("it has more than the limit of %d spans", maxFileSpans)
+	}
+	return nil
+}
+
+// groupRequests groups Pieces into requests, in time order.
 func groupRequests(all []trace.Piece) [][]trace.Piece {
-	slices.SortStableFunc(all, func(a, b trace.Piece) int { return cmp.Compare(a.Start, b.Start) })
-	joined := map[string]string{} // from a trace id to another of the same request
-	root := func(id string) string {
-		for joined[id] != "" {
-			id = joined[id]
+	index := spanjoin.New(math.MaxInt)
+	var requests [][]trace.Piece // by their id in the index
+	for _, pieces := range spanjoin.ByTrace(all) {
+		ids := index.Find(pieces)
+		if len(ids) == 0 {
+			ids, requests = []int64{int64(len(requests))}, append(requests, nil)
 		}
-		return id
-	}
-	firstWith := map[string]trace.Piece{}
-	for _, p := range all {
-		for _, key := range p.Clues {
-			if first, ok := firstWith[key]; !ok || !p.Near(first.Start, first.End) {
-				firstWith[key] = p
-			} else if from, to := root(p.TraceID), root(first.TraceID); from != to {
-				joined[from] = to
-			}
+		index.Add(pieces, ids[0], ids[1:]...)
+		for _, merged := range ids[1:] {
+			pieces, requests[merged] = append(pieces, requests[merged]...), nil
 		}
+		requests[ids[0]] = append(requests[ids[0]], pieces...)
 	}
-	var requests [][]trace.Piece
-	position := map[string]int{}
-	for _, p := range all {
-		i, ok := position[root(p.TraceID)]
-		if !ok {
-			i, requests = len(requests), append(requests, nil)
-			position[root(p.TraceID)] = i
-		}
-		requests[i] = append(requests[i], p)
-	}
-	return requests
+	return slices.DeleteFunc(requests, func(pieces []trace.Piece) bool { return pieces == nil })
 }

@@ -107,5 +107,6 @@ func decode(r io.Reader, gzipped bool, media string) (export ptraceotlp.ExportRe
 	if body, err = pyjson.NewDecoder(bytes.NewReader(body)).ReadValue(); err != nil { // for its limit on nesting
 		return export, pyjson.Explain(err)
 	}
-	return export, export.UnmarshalJSON(body)
+	traces, err := unmarshalJSON(body)
+	return ptraceotlp.NewExportRequestFromTraces(traces), err
 }

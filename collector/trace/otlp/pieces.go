@@ -37,6 +37,9 @@ func flattenExport(traces ptrace.Traces, sender string, known instanceIDs) (all 
 				}
 				p := newPiece(span)
 				p.Service, p.Instance = trace.Clip(service, maxNameBytes), trace.Clip(instance, maxNameBytes)
+				if len(p.Clues) > 0 {
+					p.Side = likelySide(&p)
+				}
 				all = append(all, p)
 			}
 		}

@@ -12,6 +12,8 @@ import (
 const (
 	engineSpan = "llm_request"     // vLLM and TensorRT-LLM
 	workerSpan = "engine.generate" // Dynamo
+
+	maxTokensKey = "gen_ai.request.max_tokens"
 )
 
 // latency reads an attribute in seconds, in which a negative number means unknown.
@@ -46,12 +48,12 @@ func (r *request) summaryCalls() []call {
 		s := &r.spans[i]
 		if s.Kind == trace.Closed && (s.Name == engineSpan || isWorker(s) && !wrapsEngine[s]) {
 			ttft := latencyMs(s, "time_to_first_token").Or(s.Attrs.Number("ttft_ms"))
-			calls = append(calls, call{span: s, side: r.summarySide(s, r.tree.Ancestor(s, isWorker)), estimated: true, ttftMs: ttft})
+			calls = append(calls, call{span: s, side: summarySide(s, r.tree.Ancestor(s, isWorker), r.pieces[s.ID].Service), estimated: true, ttftMs: ttft})
 		}
 	}
 	// vLLM states no role, but its PD proxies ask P for a single token.
 	if len(calls) == 2 && !slices.ContainsFunc(calls, func(c call) bool { return c.side != trace.Single }) &&
-		calls[0].span.Attrs.Text("gen_ai.request.max_tokens") == "1" && calls[1].span.Attrs.Text("gen_ai.request.max_tokens") != "1" {
+		calls[0].span.Attrs.Text(maxTokensKey) == "1" && calls[1].span.Attrs.Text(maxTokensKey) != "1" {
 		calls[0].side, calls[1].side = trace.Prefill, trace.Decode
 	}
 	for i := range calls {
@@ -60,7 +62,16 @@ func (r *request) summaryCalls() []call {
 	return calls
 }
 
-func (r *request) summarySide(s, worker *trace.Span) trace.Side {
+// likelySide also uses the signs that count only in a pair, to tell whether two spans can be one.
+func likelySide(p *trace.Piece) trace.Side {
+	side := cmp.Or(summarySide(&p.Span, nil, p.Service), sideFromName(p.Instance))
+	if side == trace.Single && p.Attrs.Text(maxTokensKey) == "1" {
+		return trace.Prefill
+	}
+	return side
+}
+
+func summarySide(s, worker *trace.Span, service string) trace.Side {
 	if role := cmp.Or(worker, s).Attrs.Text("disagg_role"); role != "" {
 		return sideFromName(role)
 	}
@@ -70,7 +81,7 @@ func (r *request) summarySide(s, worker *trace.Span) trace.Side {
 	if copied, _ := latency(s, "kv_cache_transfer_time").Get(); copied > 0 {
 		return trace.Decode
 	}
-	return sideFromName(r.pieces[s.ID].Service)
+	return sideFromName(service)
 }
 
 // estimatePhases places the call's reported durations back to back from its start.

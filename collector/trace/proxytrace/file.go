@@ -20,29 +20,7 @@ type metaReader struct {
 }
 
 // read takes JSON values, one after another, each a record or a list of them.
-func (r *metaReader) read(text io.Reader) error {
-	d := pyjson.NewDecoder(text)
-	one := func() error {
-		value, err := d.ReadValue()
-		if err != nil {
-			return err
-		}
-		return r.take(value)
-	}
-	for {
-		var err error
-		if d.PeekKind() == '[' {
-			err = pyjson.Elements(d, one)
-		} else {
-			err = one()
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return pyjson.Explain(err)
-		}
-	}
-}
+func (r *metaReader) read(text io.Reader) error { return pyjson.Records(text, r.take) }
 
 func (r *metaReader) take(value jsontext.Value) error {
 	row, err := readMeta(value, r.count+1)

@@ -76,7 +76,7 @@ func spanOf(name string, stamps trace.Attrs) (trace.Span, error) {
 func readMeta(record jsontext.Value, n int) (*trace.Row, error) {
 	m := new(meta)
 	if err := json.Unmarshal(record, m, jsontext.AllowDuplicateNames(true)); err != nil {
-		return nil, err
+		return nil, pyjson.Explain(err)
 	}
 	if m = cmp.Or(m.Inside, m); m.Trace == nil {
 		return nil, nil

@@ -4,10 +4,14 @@ package pyjson
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/transform"
 
@@ -50,7 +54,29 @@ func Explain(err error) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return fmt.Errorf("its JSON is broken at byte %d: %w", syntax.ByteOffset, syntax.Err)
 	}
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.GoType != nil {
+		return fmt.Errorf("%s must be %s", describePlace(wrong.JSONPointer), describeType(wrong.GoType))
+	}
 	return err
+}
+
+// WrongType returns the error for a value that is not what its place calls for, such as "a number".
+func WrongType(at jsontext.Pointer, value jsontext.Value, want string) error {
+	return fmt.Errorf("%s must be %s, and is %s", describePlace(at), want, trace.Clip(strings.Join(strings.Fields(string(value)), " "), 60))
+}
+
+func describePlace(at jsontext.Pointer) string { return cmp.Or(string(at), "it") }
+
+func describeType(t reflect.Type) string {
+	switch {
+	case t.Kind() == reflect.String:
+		return "text"
+	case t.Kind() == reflect.Struct, t == reflect.TypeFor[Attrs]():
+		return "an object"
+	case t.Kind() == reflect.Slice:
+		return "a list"
+	}
+	return "a number"
 }
 
 // limitedReader stops a decoder from buffering more than MaxValueBytes.
@@ -160,66 +186,4 @@ func nonFiniteLiteral(src []byte) string {
 		}
 	}
 	return ""
-}
-
-// Text returns a value as text: a string's content, "" for null, and compact JSON for anything else.
-func Text(v jsontext.Value) string {
-	switch v.Kind() {
-	case 0, 'n':
-		return ""
-	case '"':
-		text, _ := jsontext.AppendUnquote(nil, v) // it replaces what is not UTF-8
-		return string(text)
-	case '{', '[':
-		v = v.Clone()
-		_ = v.Format(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) // a decoder has checked it
-	}
-	return string(v)
-}
-
-// Members calls read for each member of the object that comes next. It must consume the value.
-func Members(d *jsontext.Decoder, read func(name string) error) error {
-	return each(d, '{', '}', "an object", func() error {
-		name, err := d.ReadToken()
-		if err != nil {
-			return err
-		}
-		return read(name.String())
-	})
-}
-
-// Elements calls read for each element of the array that comes next. It must consume the value.
-func Elements(d *jsontext.Decoder, read func() error) error {
-	return each(d, '[', ']', "a list", read)
-}
-
-func each(d *jsontext.Decoder, opening, closing jsontext.Kind, what string, read func() error) error {
-	token, err := d.ReadToken()
-	if err != nil || token.Kind() == 'n' {
-		return err
-	}
-	if token.Kind() != opening {
-		return fmt.Errorf("expected %s at %q", what, d.StackPointer())
-	}
-	for d.PeekKind() != closing {
-		if err := read(); err != nil {
-			return err
-		}
-	}
-	_, err = d.ReadToken()
-	return err
-}
-
-// Attrs is an object read as text attributes, in its own order. Nulls are left out.
-type Attrs trace.Attrs
-
-// UnmarshalJSONFrom implements json.UnmarshalerFrom.
-func (a *Attrs) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return Members(d, func(name string) error {
-		value, err := d.ReadValue()
-		if err == nil && value.Kind() != 'n' {
-			(*trace.Attrs)(a).Set(name, Text(value))
-		}
-		return err
-	})
 }

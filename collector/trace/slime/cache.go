@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
+	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,11 +34,24 @@ type cacheItem struct {
 	Name    jsontext.Value `json:"name"`
 	ID      jsontext.Value `json:"span_id"`
 	Parent  jsontext.Value `json:"parent_span_id"`
-	Attempt int            `json:"attempt"`
-	At      *float64       `json:"ts"`
-	Start   *float64       `json:"start_ts"`
-	End     *float64       `json:"end_ts"`
+	Attempt number         `json:"attempt"`
+	At      *number        `json:"ts"`
+	Start   *number        `json:"start_ts"`
+	End     *number        `json:"end_ts"`
 	Attrs   jsontext.Value `json:"attrs"`
+}
+
+// number may be written as text, as the viewer writes numpy's numbers.
+type number float64
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (n *number) UnmarshalJSON(value []byte) error {
+	if string(value) == "null" {
+		return nil
+	}
+	parsed, err := strconv.ParseFloat(pyjson.Text(value), 64)
+	*n = number(parsed)
+	return err
 }
 
 var (
@@ -82,7 +98,7 @@ func readRow(d *jsontext.Decoder, add func(*trace.Row) error) error {
 	}
 	var wire cacheRow
 	if err := json.Unmarshal(raw, &wire, lenient); err != nil {
-		return fmt.Errorf("%s: %w", d.StackPointer(), err)
+		return fmt.Errorf("%s: %w", d.StackPointer(), pyjson.Explain(err))
 	}
 	row, err := wire.row()
 	if err != nil {
@@ -93,9 +109,12 @@ func readRow(d *jsontext.Decoder, add func(*trace.Row) error) error {
 
 func label(v jsontext.Value) string { return trace.Clip(pyjson.Text(v), maxLabelBytes) }
 
+// indexLabel reads 7.0 as 7, since data frames turn a column of integers into floats.
+func indexLabel(v jsontext.Value) string { return strings.TrimSuffix(label(v), ".0") }
+
 func (c cacheRow) row() (*trace.Row, error) {
 	row := &trace.Row{
-		Name: "#" + cmp.Or(label(c.Index), label(c.Position)), Group: label(c.Group), Source: label(c.Source),
+		Name: "#" + cmp.Or(indexLabel(c.Index), indexLabel(c.Position)), Group: indexLabel(c.Group), Source: label(c.Source),
 		Status: label(c.Status), Label: label(c.Label), TraceID: label(c.TraceID),
 		Text: trace.Text{Reward: trace.Clip(pyjson.Text(c.Reward), trace.MaxAttrBytes)},
 	}
@@ -109,7 +128,7 @@ func (c cacheRow) row() (*trace.Row, error) {
 	for _, item := range c.Items {
 		s, err := item.span()
 		if err != nil {
-			return nil, fmt.Errorf("item %q: %w", s.Name, err)
+			return nil, fmt.Errorf("item %q: %w", s.Name, pyjson.Explain(err))
 		}
 		// The viewer makes up a [P] and a [D] span for each call.
 		if s.Attrs.Text("timeline_pd_virtual_role") == "" {
@@ -124,19 +143,24 @@ func (c cacheRow) row() (*trace.Row, error) {
 
 func (c cacheItem) span() (trace.Span, error) {
 	kind, known := cacheKinds[c.State]
-	s := trace.Span{ID: label(c.ID), Parent: label(c.Parent), Name: label(c.Name), Kind: kind, Attempt: max(0, c.Attempt)}
+	s := trace.Span{ID: label(c.ID), Parent: label(c.Parent), Name: label(c.Name), Kind: kind}
+	if c.Attempt > 0 {
+		s.Attempt = int(min(c.Attempt, math.MaxInt32))
+	}
 	start := cmp.Or(c.Start, c.At)
 	if !known || start == nil {
 		return s, errors.New("it has no known state, or no time")
 	}
 	var startOK, endOK bool
-	s.Start, startOK = trace.StampOf(*start)
-	s.End, endOK = trace.StampOf(*cmp.Or(c.End, start))
+	s.Start, startOK = trace.StampOf(float64(*start))
+	s.End, endOK = trace.StampOf(float64(*cmp.Or(c.End, start)))
 	if !startOK || !endOK {
 		return s, errors.New("its time is not in Unix seconds")
 	}
 	if len(c.Attrs) == 0 {
 		return s, nil
+	} else if kind := c.Attrs.Kind(); kind != '{' && kind != 'n' {
+		return s, pyjson.WrongType("/attrs", c.Attrs, "an object")
 	}
 	if !s.IsBar() {
 		err := json.Unmarshal(c.Attrs, (*pyjson.Attrs)(&s.Attrs), lenient)
