@@ -21,18 +21,21 @@ type ImportReply struct {
 	// Imports are the lines of import --json, and Summaries the same for people.
 	Imports   []json.RawMessage `json:"imports"`
 	Summaries []string          `json:"summaries"`
-	Error     string            `json:"error,omitempty"`
+	// KnownAs has, for each import, the name under which it had been imported before, or "".
+	KnownAs []string `json:"known_as"`
+	Error   string   `json:"error,omitempty"`
 }
 
 func (s *server) importJSON(c echo.Context, r *request) error {
 	receipts, status, failure := s.receive(c)
-	reply := ImportReply{Imports: []json.RawMessage{}, Summaries: []string{}}
+	reply := ImportReply{Imports: []json.RawMessage{}, Summaries: []string{}, KnownAs: []string{}}
 	for _, receipt := range receipts {
 		report, err := json.Marshal(receipt.Report(r.origin + r.Base + receipt.Page))
 		if err != nil {
 			return err
 		}
 		reply.Imports, reply.Summaries = append(reply.Imports, report), append(reply.Summaries, receipt.Summary)
+		reply.KnownAs = append(reply.KnownAs, receipt.KnownAs)
 	}
 	if failure != nil {
 		reply.Error = failure.Error()
@@ -43,7 +46,7 @@ func (s *server) importJSON(c echo.Context, r *request) error {
 // importForm takes the upload form of a browser without scripts.
 func (s *server) importForm(c echo.Context, r *request) error {
 	receipts, status, failure := s.receive(c)
-	if failure == nil && len(receipts) == 1 {
+	if failure == nil && len(receipts) == 1 && receipts[0].KnownAs == "" {
 		return c.Redirect(http.StatusSeeOther, string(r.URL(receipts[0].Page)))
 	}
 	page, err := renderHTML(c.Request().Context(), views.ImportedPage(r.View, receipts, failure))

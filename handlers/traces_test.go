@@ -136,11 +136,10 @@ func TestUploadingAndDeletingATrace(t *testing.T) {
 
 	refused := c.PostFile("/imports", "cut.pt", dump[:len(dump)/2])
 	wantPhrases(t, fmt.Sprint(refused.Status, parseHTML(refused.Body).Text()), "400", "cut.pt: ", "cut off")
-	for range 2 {
-		if got := rowNames(parseHTML(c.PostFile("/imports", "no extension", dump).Body)); got != "#0 #1 #2" {
-			t.Errorf("the upload leads to the rows %q", got)
-		}
+	if got := rowNames(parseHTML(c.PostFile("/imports", "no extension", dump).Body)); got != "#0 #1 #2" {
+		t.Errorf("the upload leads to the rows %q", got)
 	}
+	wantPhrases(t, parseHTML(c.PostFile("/imports", "copy.pt", dump).Body).Text(), "Imported before, as no extension")
 	listed := c.Page("/traces").First("#imports").First("tbody").All("tr")
 	if len(listed) != 1 {
 		t.Fatalf("%d imports are listed, want 1", len(listed))

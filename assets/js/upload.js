@@ -7,17 +7,18 @@
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const paragraph = (content, className = "") => {
     const p = element("p", { className });
-    p.append(content);
+    p.append(...[content].flat());
     return p;
   };
   // The console may be known by another name than its public one, so only the path is followed.
   const page = (report) => new URL(report.url).pathname;
 
-  function show({ imports = [], summaries, error }) {
+  function show({ imports = [], summaries, known_as: knownAs, error }) {
     progress.hidden = true;
     form.reset();
-    if (imports.length === 1 && !error) return location.assign(page(imports[0]));
-    outcome.replaceChildren(...imports.map((report, i) => paragraph(element("a", { href: page(report), textContent: summaries[i] }))));
+    if (imports.length === 1 && !knownAs[0] && !error) return location.assign(page(imports[0]));
+    const link = (report, textContent) => element("a", { href: page(report), textContent });
+    outcome.replaceChildren(...imports.map((report, i) => paragraph(knownAs[i] ? ["Imported before, as ", link(report, knownAs[i])] : link(report, summaries[i]))));
     if (error) outcome.append(paragraph(error, "notice critical refused"));
     document.dispatchEvent(new Event("servescope:view"));
   }

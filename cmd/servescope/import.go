@@ -111,21 +111,21 @@ func importPaths(command *cobra.Command, s *settings, paths []string, stored fun
 }
 
 // eachPath hands over each folder alone, and the files of one folder together, since they may be
-// parts of one run. Calling done wipes the line that shows progress.
+// parts of one run. So is AIPerf's folder "phases". Calling done wipes the line that shows progress.
 func eachPath(command *cobra.Command, paths []string, take func(sources []intake.Item, done func()) error) (failures error) {
 	progress, done := progressLine(command)
 	var batches [][]intake.Item
-	places := map[string]int{}
+	places, seen := map[string]int{}, map[string]bool{}
 	for _, path := range paths {
 		key := filepath.Clean(path)
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			key = filepath.Dir(path) + "/*"
+		if info, err := os.Stat(path); err == nil && (!info.IsDir() || info.Name() == "phases") {
+			key = filepath.Dir(key) + "/*"
 		}
 		if _, ok := places[key]; !ok {
 			places[key], batches = len(batches), append(batches, nil)
 		}
-		if batch := &batches[places[key]]; !slices.ContainsFunc(*batch, func(s intake.Item) bool { return s.Path == path }) {
-			*batch = append(*batch, intake.Item{Path: path, Progress: progress})
+		if batch := &batches[places[key]]; !seen[path] {
+			*batch, seen[path] = append(*batch, intake.Item{Path: path, Progress: progress}), true
 		}
 	}
 	for _, batch := range batches {

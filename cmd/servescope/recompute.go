@@ -57,7 +57,7 @@ whose rebuild fails keeps its old result. It works beside a running server.`,
 func chooseRuns(all []run.Info, names []string, dir string) (chosen []run.Info, unknown error) {
 	calls := func(name string, info run.Info) bool {
 		address, _, _ := strings.Cut(name, "?")
-		return name == info.Name || path.Base(address) == info.ID
+		return name == info.Name || path.Base(address) == info.ID || slices.Contains(info.Aliases, path.Base(address))
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(info run.Info) bool { return calls(name, info) }) {

@@ -121,8 +121,9 @@ func (f *folder) removeUnlisted(ctx context.Context) error {
 		return err
 	}
 	names, err := dir.Readdirnames(0)
+	slices.Sort(listed)
 	for _, name := range names {
-		if strings.HasPrefix(name, importPrefix) && !slices.Contains(listed, name) {
+		if _, isListed := slices.BinarySearch(listed, name); strings.HasPrefix(name, importPrefix) && !isListed {
 			err = errors.Join(err, remove(filepath.Join(f.dir, name)))
 		}
 	}

@@ -6,6 +6,8 @@ type ImportReceipt struct {
 	Page string
 	// Summary is a line for people.
 	Summary string
+	// KnownAs is the name under which it had been imported before, if it had.
+	KnownAs string
 	// Report returns the JSON line for scripts, given the page's URL.
 	Report func(url string) any
 }

@@ -1,26 +1,29 @@
-// Package intake hands files and folders to the kind of import that recognises them. The import
-// commands and the upload route all go through it, so a new kind is one function.
+// Package intake is the one way in for files, from the commands and from uploads. It walks folders, has package
+// format detect each file by its content, and hands the files to the Kind that stores them.
 package intake
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"servescope/collector/fleet"
+	"servescope/collector/internal/files"
+	"servescope/collector/internal/format"
 )
 
-// ErrUnknownFormat is returned by a Kind that does not recognise an Item and has stored nothing of it.
-var ErrUnknownFormat = errors.New("it is in no format that servescope reads")
+// ErrUnknownFormat means that an Item has no file that a Kind takes.
+var ErrUnknownFormat = format.ErrUnknown
+
+type progressFunc = func(path string, done float64)
 
 // Item is a file or a folder to import.
 type Item struct {
 	Path string
-	// Uploaded means that Path is a temporary copy, so its folder is not recorded.
+	// Uploaded means that Path is a temporary copy, so the folders above it are not recorded.
 	Uploaded bool
 	// Progress, if set, is told how much of a file is done, from 0 to 1.
 	Progress func(path string, done float64)
@@ -28,16 +31,21 @@ type Item struct {
 
 // Kind is one sort of thing that can be imported.
 type Kind struct {
-	// Formats lists what it reads, for the error about a file that no Kind recognises.
+	// Formats lists what it reads, for the error about a file that no Kind takes.
 	Formats string
-	// Import returns ErrUnknownFormat for an Item in another format. Other errors begin with the Item's path.
+	// Deprecated: Use [Intake.Import], and add a format to package format.
 	Import func(context.Context, Item) ([]fleet.ImportReceipt, error)
-	// Gather replaces Import for a Kind whose files belong together. It gets all the Items at once, and
-	// returns the absolute paths of the files in its formats, readable or not.
+	// Deprecated: As for Import.
 	Gather func(context.Context, []Item) (receipts []fleet.ImportReceipt, taken []string, err error)
+
+	takes func(format.File) bool
+	// store gets all its files at once, since they may belong together. Its errors name the files.
+	store func(context.Context, []format.File, progressFunc) ([]fleet.ImportReceipt, error)
+	// scratch is set if the Kind reads pipes.
+	scratch files.Scratch
 }
 
-// Intake offers each Item to its Kinds, in order.
+// Intake imports into its Kinds.
 type Intake struct {
 	Kinds []Kind
 	// Spool is the folder that holds uploads until they are imported.
@@ -46,32 +54,107 @@ type Intake struct {
 
 // Import stores the runs and traces in some Items. In a folder, files of unknown formats are skipped. A bad
 // file does not stop the others, so it may return both receipts and an error.
-func (in Intake) Import(ctx context.Context, items ...Item) (receipts []fleet.ImportReceipt, failures error) {
-	var formats []string
-	taken := map[string]bool{}
-	for _, kind := range in.Kinds {
-		if formats = append(formats, kind.Formats); kind.Gather != nil {
-			found, paths, err := kind.Gather(ctx, items)
-			receipts, failures = append(receipts, found...), errors.Join(failures, err)
-			for _, path := range paths {
-				taken[path] = true
-			}
-		}
-	}
+func (in Intake) Import(ctx context.Context, items ...Item) ([]fleet.ImportReceipt, error) {
+	return in.newBatch().run(ctx, items)
+}
+
+// batch is the state of one Import.
+type batch struct {
+	Intake
+	// found has the files of each Kind.
+	found [][]format.File
+	// taken has the absolute paths of all of them.
+	taken    map[string]bool
+	receipts []fleet.ImportReceipt
+	failures []error
+}
+
+func (in Intake) newBatch() *batch {
+	return &batch{Intake: in, found: make([][]format.File, len(in.Kinds)), taken: map[string]bool{}}
+}
+
+func (b *batch) run(ctx context.Context, items []Item) ([]fleet.ImportReceipt, error) {
+	b.gatherDeprecated(ctx, items)
+	var progress progressFunc
 	for _, item := range items {
-		if ctx.Err() != nil {
-			return receipts, ctx.Err()
-		}
-		found, err := in.search(ctx, item, taken)
-		if errors.Is(err, ErrUnknownFormat) {
-			err = fmt.Errorf("%s: %w (%s)", item.Path, ErrUnknownFormat, strings.Join(formats, "; "))
-			if info, _ := os.Stat(item.Path); info != nil && info.Mode()&os.ModeNamedPipe != 0 {
-				err = fmt.Errorf("%s: it is no trace, and nothing else is read from a pipe: save it as a file first", item.Path)
-			}
-		}
-		receipts, failures = append(receipts, found...), errors.Join(failures, err)
+		defer b.collect(ctx, item)()
+		progress = item.Progress
 	}
-	return receipts, failures
+	for i, kind := range b.Kinds {
+		if len(b.found[i]) > 0 && ctx.Err() == nil {
+			b.add(kind.store(ctx, b.found[i], progress))
+		}
+	}
+	if ctx.Err() != nil {
+		return b.receipts, ctx.Err()
+	}
+	return b.receipts, errors.Join(b.failures...)
+}
+
+func (b *batch) add(receipts []fleet.ImportReceipt, err error) {
+	b.receipts, b.failures = append(b.receipts, receipts...), append(b.failures, err)
+}
+
+// collect gives each file of an Item to its Kind. Call release once they are stored.
+func (b *batch) collect(ctx context.Context, item Item) (release func()) {
+	root := absolute(item.Path)
+	all, err := files.Walk(root)
+	if errors.Is(err, files.ErrNotFile) {
+		return b.collectPipe(ctx, item)
+	}
+	recognised := err != nil
+	b.add(nil, err)
+	for _, file := range all {
+		if b.taken[file.Path] {
+			recognised = true
+			continue
+		}
+		path, detected := file.Path, format.Detect(ctx, file)
+		if item.Uploaded {
+			detected.Path = relativeTo(root, path)
+		}
+		switch kind := b.kindOf(detected); {
+		case kind >= 0:
+			b.found[kind], b.taken[path] = append(b.found[kind], detected), true
+		case b.importDeprecated(ctx, item, path):
+		case detected.Err == nil || errors.Is(detected.Err, ErrUnknownFormat) || path != root && format.IsOther(detected.Err):
+			continue
+		default:
+			b.add(nil, fmt.Errorf("%s: %w", path, detected.Err))
+		}
+		recognised = true
+	}
+	if !recognised {
+		var formats []string
+		for _, kind := range b.Kinds {
+			formats = append(formats, kind.Formats)
+		}
+		b.add(nil, fmt.Errorf("%s: %w (%s)", item.Path, ErrUnknownFormat, strings.Join(formats, "; ")))
+	}
+	return func() {}
+}
+
+func (b *batch) collectPipe(ctx context.Context, item Item) (release func()) {
+	for i, kind := range b.Kinds {
+		if kind.scratch == nil {
+			continue
+		}
+		file, release, err := files.Take(absolute(item.Path), kind.scratch)
+		if err != nil {
+			b.add(nil, fmt.Errorf("%s: %w", item.Path, err))
+			return func() {}
+		} else if detected := format.Detect(ctx, file); kind.takes(detected) {
+			b.found[i] = append(b.found[i], detected)
+			return release
+		}
+		release()
+	}
+	b.add(nil, fmt.Errorf("%s: it is no trace, and nothing else is read from a pipe: save it as a file first", item.Path))
+	return func() {}
+}
+
+func (b *batch) kindOf(file format.File) int {
+	return slices.IndexFunc(b.Kinds, func(kind Kind) bool { return kind.takes != nil && kind.takes(file) })
 }
 
 func absolute(path string) string {
@@ -79,72 +162,7 @@ func absolute(path string) string {
 	return path
 }
 
-func (in Intake) tryKinds(ctx context.Context, item Item) ([]fleet.ImportReceipt, error) {
-	for _, kind := range in.Kinds {
-		if kind.Import == nil {
-			continue
-		}
-		if receipts, err := kind.Import(ctx, item); !errors.Is(err, ErrUnknownFormat) {
-			return receipts, err
-		}
-	}
-	return nil, ErrUnknownFormat
-}
-
-// search imports a file, or a folder recursively. It returns ErrUnknownFormat if no Kind recognises anything in it.
-func (in Intake) search(ctx context.Context, item Item, taken map[string]bool) ([]fleet.ImportReceipt, error) {
-	if taken[absolute(item.Path)] {
-		return nil, nil
-	}
-	receipts, err := in.tryKinds(ctx, item)
-	if info, missing := os.Stat(item.Path); !errors.Is(err, ErrUnknownFormat) || missing != nil || !info.IsDir() {
-		return receipts, err
-	}
-	var recognised bool
-	receipts, err = eachEntry(ctx, item, func(ctx context.Context, entry Item) ([]fleet.ImportReceipt, error) {
-		if !taken[absolute(entry.Path)] && !isCandidate(entry.Path) {
-			return nil, nil
-		}
-		found, err := in.search(ctx, entry, taken)
-		if errors.Is(err, ErrUnknownFormat) {
-			return nil, nil
-		}
-		recognised = true
-		return found, err
-	})
-	if !recognised && err == nil {
-		return nil, ErrUnknownFormat
-	}
-	return receipts, err
-}
-
-// isCandidate is false for hidden and empty files, pipes, and links to folders, which may loop.
-func isCandidate(path string) bool {
-	if strings.HasPrefix(filepath.Base(path), ".") {
-		return false
-	}
-	if info, err := os.Lstat(path); err == nil && info.IsDir() {
-		return true
-	}
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Size() > 0
-}
-
-func eachEntry(ctx context.Context, folder Item, take func(context.Context, Item) ([]fleet.ImportReceipt, error)) (all []fleet.ImportReceipt, failures error) {
-	entries, err := os.ReadDir(folder.Path)
-	if err != nil {
-		return nil, err
-	}
-	// Shorter names go first, which puts step 2 before step 10.
-	slices.SortStableFunc(entries, func(a, b os.DirEntry) int { return len(a.Name()) - len(b.Name()) })
-	for _, entry := range entries {
-		item := folder
-		item.Path = filepath.Join(folder.Path, entry.Name())
-		receipts, err := take(ctx, item)
-		all, failures = append(all, receipts...), errors.Join(failures, err)
-		if ctx.Err() != nil {
-			return all, ctx.Err()
-		}
-	}
-	return all, failures
+// relativeTo returns a path from the last element of root on.
+func relativeTo(root, path string) string {
+	return strings.TrimLeft(strings.TrimPrefix(path, filepath.Dir(root)), string(filepath.Separator))
 }

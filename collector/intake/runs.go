@@ -2,48 +2,42 @@ package intake
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"servescope/collector/finding"
 	"servescope/collector/fleet"
+	"servescope/collector/internal/format"
 	"servescope/collector/run"
 	"servescope/collector/run/library"
 )
 
-// Runs is the Kind of AIPerf's results, of which several files make one run.
+// Runs is the Kind of benchmark results. Several files may make one run, and one file several.
 func Runs(store *library.Library, limits *finding.Thresholds) Kind {
-	return Kind{
-		Formats: "AIPerf's server metrics, request records and statistics",
-		Gather: func(ctx context.Context, items []Item) (receipts []fleet.ImportReceipt, taken []string, failures error) {
-			files, paths := filesOf(items)
-			jobs, others := library.Plan(ctx, files)
-			for _, other := range others {
-				delete(paths, other.Path)
+	return withDeprecatedFields(Kind{
+		Formats: format.RunNames(),
+		takes:   func(file format.File) bool { return file.Run != nil },
+		store: func(ctx context.Context, found []format.File, progress progressFunc) (receipts []fleet.ImportReceipt, err error) {
+			results, err := store.Store(ctx, found, progress)
+			for _, result := range results {
+				receipts = append(receipts, runReceipt(result, limits))
 			}
-			for _, path := range paths {
-				taken = append(taken, path)
-			}
-			for _, job := range jobs {
-				result, err := store.Import(ctx, job, func(done float64) {
-					if report := items[0].Progress; report != nil {
-						report(job.Name, done)
-					}
-				})
-				if failures = errors.Join(failures, err); err == nil {
-					verdict := finding.OfBenchmark(result.Summary.Client, result.Targets, limits)
-					report := func(url string) any { return runReport{result.Report(url), verdict} }
-					receipts = append(receipts, fleet.ImportReceipt{Page: "/runs/" + result.ID, Summary: describeRun(result, verdict), Report: report})
-				} else if ctx.Err() != nil {
-					break
-				}
-			}
-			return receipts, taken, failures
+			return receipts, err
 		},
+	})
+}
+
+func runReceipt(result library.Result, limits *finding.Thresholds) fleet.ImportReceipt {
+	verdict := finding.OfBenchmark(result.Summary.Client, result.Targets, limits)
+	receipt := fleet.ImportReceipt{
+		Page: "/runs/" + result.ID, Summary: describeRun(result, verdict),
+		Report: func(url string) any { return runReport{result.Report(url), verdict} },
 	}
+	if result.Known {
+		receipt.KnownAs = result.Name
+	}
+	return receipt
 }
 
 // runReport is the line that an import prints.
@@ -52,27 +46,9 @@ type runReport struct {
 	Verdict fleet.Verdict `json:"verdict"`
 }
 
-// filesOf lists the files in the Items, and maps each File's Path to its path on disk.
-func filesOf(items []Item) (files []library.File, paths map[string]string) {
-	paths = map[string]string{}
-	for _, item := range items {
-		found, _ := library.Find(item.Path) // Intake.search reports unreadable paths later
-		for _, file := range found {
-			path := file.Path
-			if item.Uploaded {
-				file.Path = strings.TrimPrefix(path, filepath.Dir(absolute(item.Path))+string(filepath.Separator))
-			}
-			if _, twice := paths[file.Path]; !twice {
-				files, paths[file.Path] = append(files, file), path
-			}
-		}
-	}
-	return files, paths
-}
-
 func describeRun(result library.Result, verdict fleet.Verdict) string {
 	report := result.Report("")
-	parts := []string{"AIPerf run"}
+	parts := []string{report.Tool + " run"}
 	for _, figure := range []struct {
 		format string
 		value  fleet.Reading
@@ -90,5 +66,5 @@ func describeRun(result library.Result, verdict fleet.Verdict) string {
 	if result.Known {
 		parts = append(parts, "imported before")
 	}
-	return strings.Join(slices.Insert(slices.Clone(result.Warnings), 0, result.Name+": "+strings.Join(parts, ", ")), "\n  Warning: ")
+	return strings.Join(slices.Insert(slices.Clone(report.Warnings), 0, result.Name+": "+strings.Join(parts, ", ")), "\n  Warning: ")
 }

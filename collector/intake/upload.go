@@ -14,11 +14,13 @@ import (
 
 	"servescope/collector/fleet"
 	"servescope/collector/input"
+	"servescope/collector/internal/files"
+	"servescope/collector/internal/format"
 )
 
 // The limits of one upload.
 const (
-	maxFileBytes   = 8 << 30
+	maxFileBytes   = input.MaxBytes
 	maxUploadFiles = 10_000
 	MaxUploadBytes = 64 << 30
 )
@@ -66,10 +68,10 @@ func (e uploadError) Error() string {
 func (e uploadError) Unwrap() error { return e.cause }
 
 func receive(form *multipart.Reader, dir string) error {
-	for files := 0; ; {
+	for count := 0; ; {
 		part, err := form.NextPart()
 		switch {
-		case err == io.EOF && files == 0: // a wrapped EOF is a form that was cut off
+		case err == io.EOF && count == 0: // a wrapped EOF is a form that was cut off
 			return errors.New("no file was sent")
 		case err == io.EOF:
 			return nil
@@ -82,7 +84,7 @@ func receive(form *multipart.Reader, dir string) error {
 		if name == "" {
 			continue
 		}
-		if files++; files > maxUploadFiles {
+		if count++; count > maxUploadFiles {
 			return fmt.Errorf("the upload has more than the limit of %d files", maxUploadFiles)
 		}
 		if !filepath.IsLocal(name) {
@@ -124,40 +126,40 @@ var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB", maxFileByt
 // Send writes files, and the files of folders, as the form that Upload reads, and closes it.
 func Send(form *multipart.Writer, items ...Item) error {
 	for _, item := range items {
-		if err := send(form, item, filepath.Base(absolute(item.Path))); err != nil {
+		root := absolute(item.Path)
+		found, err := files.Walk(root)
+		if errors.Is(err, files.ErrNotFile) {
+			found, err = []files.File{{Path: root, Open: func() (multipart.File, error) { return os.Open(root) }}}, nil
+		} else if len(found) == 1 && found[0].Path == root && format.Detect(context.Background(), found[0]).Trace != nil {
+			root = filepath.Dir(root) // the folder says which training run a dump belongs to
+		}
+		for _, file := range found {
+			if err == nil {
+				err = send(form, file, relativeTo(root, file.Path), item.Progress)
+			}
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return form.Close()
 }
 
-func send(form *multipart.Writer, item Item, name string) error {
-	file, err := os.Open(item.Path)
+func send(form *multipart.Writer, file files.File, name string, progress func(string, float64)) error {
+	if file.Size > maxFileBytes {
+		return fmt.Errorf("%s: %w", file.Path, errTooLarge)
+	}
+	content, err := file.Open()
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-		return err
-	case info.IsDir():
-		_, err := eachEntry(context.Background(), item, func(_ context.Context, entry Item) ([]fleet.ImportReceipt, error) {
-			if !isCandidate(entry.Path) {
-				return nil, nil
-			}
-			return nil, send(form, entry, name+"/"+filepath.Base(entry.Path))
-		})
-		return err
-	case info.Size() > maxFileBytes:
-		return fmt.Errorf("%s: %w", item.Path, errTooLarge)
-	}
+	defer content.Close()
 	part, err := form.CreateFormFile("file", input.Printable(name))
 	for sent := int64(0); err == nil; {
 		var n int64
-		n, err = io.CopyN(part, file, max(1<<20, info.Size()/100))
-		if sent += n; item.Progress != nil {
-			item.Progress(item.Path, float64(sent)/float64(max(1, sent, info.Size())))
+		n, err = io.CopyN(part, content, max(1<<20, file.Size/100))
+		if sent += n; progress != nil {
+			progress(file.Path, float64(sent)/float64(max(1, sent, file.Size)))
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -1,8 +1,10 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -10,7 +12,15 @@ import (
 	"servescope/collector/timeseries"
 )
 
-const captureTicks = 3600
+const (
+	captureTicks = 3600
+	// capturedTicks bounds the ticks of all endpoints together.
+	capturedTicks = 500_000
+	// With up to fewInstances, a saved run has an endpoint for each. Each takes some dozens of queries.
+	fewInstances = 16
+	// partsTolerance is how far the sum of the parts may be from the group's total, since they are sampled apart.
+	partsTolerance = 0.02
+)
 
 // ErrNoHistory means that a range holds no engine samples.
 var ErrNoHistory = errors.New("there are no engine samples in this range")
@@ -24,158 +34,122 @@ type History interface {
 type capture struct {
 	ctx    context.Context
 	store  History
-	scope  fleet.Scope
 	window timeseries.Window
 	server Server
+	// seconds is the time for which the group has samples.
+	seconds fleet.Reading
 	// partial is set once a total has been read that lacks a target.
 	partial bool
 	err     error
 }
 
-// Capture copies a range of one live group's history. History keeps the group's totals, so the
-// Data has them as a single Endpoint, and no requests.
+// Capture copies a range of one live group's history. The Data has no requests. It has an Endpoint for each
+// Instance or else for each role, so that a verdict can tell prefill from decode. Where those do not add up to
+// the group's totals, as after Instances were replaced, it has the totals as a single Endpoint.
 func Capture(ctx context.Context, store History, group *fleet.EngineGroup, from, to time.Time) (*Data, error) {
 	if !to.After(from) {
 		return nil, ErrNoHistory
 	}
-	w := timeseries.NewWindow(from, to, captureTicks)
-	c := &capture{ctx: ctx, store: store, scope: group.Scope, window: w, server: Server{Start: from.Truncate(w.Step).Add(w.Step), Step: w.Step}}
-	c.server.Ticks = int(to.Sub(c.server.Start)/w.Step) + 1
-
-	whole := fleet.Target{URL: "history", HostPort: "history"}
-	track := Track{Ticks: c.server.Ticks, Values: map[string]Column{}, Buckets: map[string]*Buckets{}}
-	var covered int
-	for _, s := range signals {
-		if column := c.signal(s, &track); len(column) > 0 {
-			track.Values[s.String()] = column
-			whole.SetFoundIn(s, string(s.Metric()))
-			if !s.IsHistogram() {
-				covered = max(covered, column.tally(0, track.Ticks).Reporting)
-			}
+	instances, roles := partsOf(group)
+	isSplit := hasRole(group, fleet.RolePrefill) && hasRole(group, fleet.RoleDecode)
+	choices, ticks := [][]*fleet.EngineGroup{instances, roles}, captureTicks
+	if len(instances) > fewInstances {
+		if choices = [][]*fleet.EngineGroup{roles}; isSplit {
+			choices, ticks = append(choices, instances), max(1, min(ticks, capturedTicks/len(instances)))
 		}
 	}
-	whole.Pools = c.pools(group, &track)
-	if c.err != nil {
-		return nil, c.err
-	} else if covered == 0 {
-		return nil, ErrNoHistory
-	}
+	w := timeseries.NewWindow(from, to, ticks)
+	c := &capture{ctx: ctx, store: store, window: w, server: Server{Start: from.Truncate(w.Step).Add(w.Step), Step: w.Step}}
+	c.server.Ticks = c.tick(to) + 1
 
-	whole.Latest.Seconds = float64(covered) * w.Step.Seconds()
-	for _, s := range signals {
-		switch all := track.column(s).tally(0, track.Ticks); {
-		case s.IsGauge():
-			whole.SetGauge(s, all.Mean())
-		case s.IsCounter():
-			whole.Latest.SetIncrease(s, all.Sum())
-		case all.Reporting > 0:
-			whole.Latest.SetHistogram(s, track.histogram(s, 0, track.Ticks))
-		}
+	whole := c.endpoint(group, "history")
+	if whole == nil {
+		return nil, cmp.Or(c.err, ErrNoHistory)
 	}
-	whole.Combined = group.OnlyCombined()
-	if i := slices.IndexFunc(group.Members, func(t fleet.Target) bool { return len(t.Pools) > 0 }); i >= 0 {
-		whole.Kind, whole.Model, whole.Sought = group.Members[i].Kind, group.Members[i].Model, group.Members[i].Sought
-	}
-	endpoint := NewEndpoint(&whole, fleet.Known(whole.Latest.Seconds))
-	endpoint.Track, c.server.Endpoints = track, []*Endpoint{endpoint}
-	data := &Data{Benchmark: Benchmark{Model: whole.Model}, Servers: [phaseCount]Server{Profiling: c.server}}
+	data := &Data{Benchmark: Benchmark{Model: whole.Model}}
 	if c.partial {
 		data.Warnings = []string{"Some targets were not reporting for part of this range. The totals lack them there."}
 	}
-	return data, nil
-}
-
-// read queries history. After the first error, which it keeps in c.err, it returns nothing.
-func (c *capture) read(metric fleet.Metric, fold timeseries.Fold) (series []fleet.Series) {
-	if c.err == nil {
-		series, c.err = c.store.Read(c.ctx, timeseries.Query{Metric: metric, Scope: c.scope, Window: c.window, Fold: fold})
-	}
-	return series
-}
-
-// tick returns the index of the tick that holds a time. The last point ends an unfinished step, and so
-// falls into the previous tick.
-func (c *capture) tick(at time.Time) int { return max(0, int(at.Sub(c.server.Start)/c.server.Step)) }
-
-// holdValues repeats each point's value until the next point, since steps can be shorter than polls.
-func (c *capture) holdValues(points []fleet.Point, scale float64) Column {
-	var column Column
-	for i, point := range points {
-		c.partial = c.partial || point.Partial
-		end := c.tick(point.At) + 1
-		if i+1 < len(points) {
-			end = c.tick(points[i+1].At)
-		}
-		for tick := c.tick(point.At); tick < end; tick++ {
-			column = column.With(tick, point.Value.Times(scale))
+	var fallback []*Endpoint
+	for _, parts := range choices {
+		endpoints := c.endpoints(parts)
+		if addUp(endpoints, whole) {
+			c.server.Endpoints = endpoints
+			break
+		} else if len(endpoints) > 0 && parts[0].Scope.Kind == fleet.InstanceScope {
+			fallback = endpoints
 		}
 	}
-	return column
+	switch {
+	case c.server.Endpoints != nil:
+	case isSplit && fallback != nil: // as one endpoint, a queue for prefill would look like a full batch
+		c.server.Endpoints = fallback
+		data.Warnings = append(data.Warnings, "The Instances changed during this range. The run has only those that are there now.")
+	default:
+		c.server.Endpoints = []*Endpoint{whole}
+	}
+	data.Servers[Profiling] = c.server
+	return data, c.err
 }
 
-func (c *capture) signal(s fleet.Signal, track *Track) Column {
-	metric, scale := s.Metric(), 1.0
-	if s.IsCounter() {
-		scale = c.server.Step.Seconds()
-	} else if s.IsHistogram() {
-		metric = s.SumMetric()
+func hasRole(group *fleet.EngineGroup, role fleet.Role) bool {
+	return slices.ContainsFunc(group.Members, func(t fleet.Target) bool { return t.Role == role })
+}
+
+// partsOf returns the groups that history has for a group's Instances and roles. Those of the roles span the
+// fleet, and so may hold more than the group.
+func partsOf(group *fleet.EngineGroup) (instances, roles []*fleet.EngineGroup) {
+	if group.Scope.Kind == fleet.InstanceScope {
+		return nil, nil
 	}
-	fold := timeseries.Mean
-	if s.IsHistogram() {
-		fold, scale = timeseries.Sum, 0 // a sum must count once, so the ticks hold 0 and it is added below
+	var scopes []fleet.Scope
+	members := map[fleet.Scope][]fleet.Target{}
+	for _, t := range group.Members {
+		if t.MirrorOf != "" {
+			continue
+		}
+		own := fleet.Key{Proxy: t.Proxy, ID: t.InstanceID}.Scope()
+		if members[own] == nil {
+			scopes = append(scopes, own)
+		}
+		role := fleet.Scope{Kind: fleet.RoleScope, Name: string(cmp.Or(t.Role, fleet.RoleBoth))}
+		members[own], members[role] = append(members[own], t), append(members[role], t)
 	}
-	series := c.read(metric, fold)
-	if len(series) == 0 {
+	for _, scope := range scopes {
+		instances = append(instances, fleet.NewEngineGroup(scope, members[scope]))
+	}
+	for _, role := range fleet.Roles() {
+		scope := fleet.Scope{Kind: fleet.RoleScope, Name: string(role)}
+		if members[scope] != nil || group.Scope == fleet.WholeFleet {
+			roles = append(roles, fleet.NewEngineGroup(scope, members[scope]))
+		}
+	}
+	return instances, roles
+}
+
+// endpoints reads the parts that have samples. It returns none for a single part, which is the whole.
+func (c *capture) endpoints(parts []*fleet.EngineGroup) (endpoints []*Endpoint) {
+	if len(parts) < 2 {
 		return nil
 	}
-	column := c.holdValues(series[0].Points, scale)
-	if s.IsHistogram() {
-		for _, point := range series[0].Points {
-			if sum, ok := point.Value.Get(); ok && c.tick(point.At) < len(column) {
-				column[c.tick(point.At)] += sum
-			}
+	for _, part := range parts {
+		name := part.Scope.Name
+		if slices.ContainsFunc(endpoints, func(e *Endpoint) bool { return e.URL == name }) {
+			name = part.Scope.Proxy + " " + name
 		}
-		track.Buckets[s.String()] = c.buckets(s)
+		if e := c.endpoint(part, name); e != nil {
+			endpoints = append(endpoints, e)
+		}
 	}
-	return column
+	return endpoints
 }
 
-func (c *capture) buckets(s fleet.Signal) *Buckets {
-	counts := map[int]map[string]float64{}
-	for _, part := range c.read(s.BucketMetric(), timeseries.Sum) {
-		for _, point := range part.Points {
-			tick := c.tick(point.At)
-			if counts[tick] == nil {
-				counts[tick] = map[string]float64{}
-			}
-			count, _ := point.Value.Get()
-			counts[tick][part.Name] += count
-		}
-	}
-	buckets := &Buckets{}
-	for tick := range c.server.Ticks {
-		buckets.Set(tick, fleet.HistogramOfParts(counts[tick]).Buckets)
-	}
-	return buckets
-}
-
-// pools returns the engines that have their own KV usage series. History has none for a group of one engine
-// or of very many, and then the group's current engines are returned.
-func (c *capture) pools(group *fleet.EngineGroup, track *Track) []fleet.Pool {
-	var pools []fleet.Pool
-	for _, part := range c.read(fleet.EachKVUsage, timeseries.Mean) {
-		if part.Name == fleet.MinPart || part.Name == fleet.MaxPart {
-			pools, track.Usage = nil, nil
-			break
-		}
-		usage := c.holdValues(part.Points, 1)
-		track.Usage = append(track.Usage, usage)
-		pools = append(pools, fleet.Pool{Rank: part.Name, KVUsage: usage.tally(0, track.Ticks).Mean()})
-	}
-	if len(pools) == 0 {
-		for _, pool := range group.Pools {
-			pools = append(pools, fleet.Pool{Rank: pool.Name})
-		}
-	}
-	return pools
+// addUp reports whether several endpoints together have the tokens of the whole.
+func addUp(parts []*Endpoint, whole *Endpoint) bool {
+	got, want := fleet.Combine(Settings{}.targets(parts)), whole.target()
+	return len(parts) > 1 && !slices.ContainsFunc([]fleet.Signal{fleet.PromptTokens, fleet.OutputTokens}, func(s fleet.Signal) bool {
+		x, _ := got.Latest.Increase(s).Get()
+		y, _ := want.Latest.Increase(s).Get()
+		return math.Abs(x-y) > partsTolerance*y
+	})
 }

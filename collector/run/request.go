@@ -138,6 +138,18 @@ func (rs Requests) Interactivity(q float64) (recent, cumulative []fleet.Point) {
 
 func tokensPerSecond(tpotMs fleet.Reading) fleet.Reading { return fleet.Known(1000).Over(tpotMs) }
 
+// countConversations is len(Conversations()), in a small part of the memory.
+func (rs Requests) countConversations() int {
+	names := make([]string, 0, len(rs))
+	for _, r := range rs {
+		if r.Conversation != "" {
+			names = append(names, r.Conversation)
+		}
+	}
+	slices.Sort(names)
+	return len(rs) - len(names) + len(slices.Compact(names))
+}
+
 // Conversations groups all the requests, in the order of each group's first. A request that
 // names no conversation is a group of its own.
 func (rs Requests) Conversations() []Requests {

@@ -1,5 +1,5 @@
 // Package run is a benchmark run, or a saved range of live history: the client's requests beside
-// the server's signals. It reads no files: package aiperf does, and package library imports,
+// the server's signals. It reads no files: each format's package does, and package library imports,
 // keeps, changes and rebuilds runs.
 //
 // An [Info] is what a list, a sweep and a comparison need. A [Run] adds the [Data], and gives a
@@ -50,6 +50,8 @@ func (p Phase) String() string { return [...]string{"profiling", "warmup"}[p] }
 type Info struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Aliases are further ids that lead to the run: those it had, or would have had, with fewer of its files.
+	Aliases []string `json:"aliases"`
 	// Sweep names the folder that the run shares with its siblings, if any.
 	Sweep    string    `json:"sweep"`
 	Imported time.Time `json:"imported"`
@@ -85,6 +87,9 @@ type Original struct {
 	// Hash and Bytes are those of the unpacked content.
 	Hash  string `json:"hash"`
 	Bytes int64  `json:"bytes"`
+	// Head is the hash of the content's beginning, by which a copy that is cut off is found. Only files that
+	// grow line by line have one.
+	Head string `json:"head"`
 	// Kept is the file name of the stored, gzipped copy.
 	Kept string `json:"kept"`
 }
@@ -132,7 +137,9 @@ type Data struct {
 	Servers [phaseCount]Server
 	// Reported is the load generator's own summary. It gives what the requests do not.
 	Reported [phaseCount]ClientSummary
-	Warnings []string
+	// ErrorsUnknown means that the tool records only the requests that succeeded.
+	ErrorsUnknown bool
+	Warnings      []string
 }
 
 // Run is a run with its Data. It never changes, and is safe for concurrent use.
@@ -175,5 +182,6 @@ func (r *Run) Endpoints() []fleet.Target {
 // Has reports whether anything is known about a phase.
 func (r *Run) Has(phase Phase) bool {
 	d := r.Data
-	return len(d.measured(phase)) > 0 || len(d.Servers[phase].Endpoints) > 0 || d.Reported[phase].Requests.IsKnown()
+	return len(d.measured(phase)) > 0 || len(d.Servers[phase].Endpoints) > 0 ||
+		d.Reported[phase].Requests.IsKnown() || d.Reported[phase].E2E.Mean.IsKnown()
 }

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -37,6 +38,9 @@ type ClientSummary struct {
 	E2E          Stats         `json:"e2e_ms"`
 	// ITL is over the gaps between streamed chunks, where TPOT is over each request's mean time per token.
 	ITL Stats `json:"itl_ms"`
+	// StatedOutputRate is the tool's own output tokens per second. It is set, with the tool's own Seconds,
+	// unless both follow from the span of the requests.
+	StatedOutputRate fleet.Reading `json:"stated_output_tokens_per_s"`
 
 	Conversations    fleet.Reading `json:"conversations"`
 	SubAgentRequests fleet.Reading `json:"sub_agent_requests"`
@@ -89,7 +93,17 @@ func (d *Data) clientSummary(phase Phase) ClientSummary {
 		return reported
 	}
 	s := requests.summary()
-	s.ITL = reported.ITL
+	if reported.Requests.AtLeast(float64(len(requests) + 1)) {
+		return s // the tool's figures are of other requests
+	}
+	s.ISL, s.OSL, s.TPOT, s.ITL = cmp.Or(s.ISL, reported.ISL), cmp.Or(s.OSL, reported.OSL), cmp.Or(s.TPOT, reported.TPOT), reported.ITL
+	s.InputTokens, s.OutputTokens = s.InputTokens.Or(reported.InputTokens), s.OutputTokens.Or(reported.OutputTokens)
+	if reported.StatedOutputRate.IsKnown() || len(d.Requests[phase]) == 0 {
+		s.Seconds, s.StatedOutputRate = reported.Seconds, reported.StatedOutputRate
+	}
+	if d.ErrorsUnknown {
+		s.Errors = fleet.Reading{}
+	}
 	return s
 }
 
@@ -111,7 +125,7 @@ func (rs Requests) summary() ClientSummary {
 		Requests: count(len(rs)), Errors: count(len(failures)), Failures: Commonest(failures),
 		Seconds: fleet.Known(to.Sub(from).Seconds()), InputTokens: sum(isl), OutputTokens: sum(osl),
 		ISL: statsOf(isl), OSL: statsOf(osl), TTFT: statsOf(rs.values(TTFT)), TPOT: statsOf(rs.values(TPOT)), E2E: statsOf(rs.values(E2E)),
-		Conversations: count(len(rs.Conversations())), SubAgentRequests: count(subAgents), PeakInFlight: rs.peakInFlight(),
+		Conversations: count(rs.countConversations()), SubAgentRequests: count(subAgents), PeakInFlight: rs.peakInFlight(),
 	}
 }
 
@@ -162,7 +176,7 @@ func latencyStats(a *fleet.Activity, s fleet.Signal) Stats {
 
 // OutputRate returns output tokens per second: the client's figure, else the server's.
 func (s Summary) OutputRate() fleet.Reading {
-	return s.Client.OutputTokens.Over(s.Client.Seconds).Or(s.Server.OutputTokens.Over(s.Server.Seconds))
+	return s.Client.StatedOutputRate.Or(s.Client.OutputTokens.Over(s.Client.Seconds)).Or(s.Server.OutputTokens.Over(s.Server.Seconds))
 }
 
 // InputRate is OutputRate for input tokens.
@@ -180,6 +194,7 @@ type Report struct {
 	Kind            string        `json:"kind"`
 	URL             string        `json:"url"`
 	Name            string        `json:"name"`
+	Tool            string        `json:"tool"`
 	Requests        fleet.Reading `json:"requests"`
 	Errors          fleet.Reading `json:"errors"`
 	TTFT            Stats         `json:"ttft_ms"`
@@ -195,10 +210,15 @@ type Report struct {
 // Report returns the profiling phase of the run whose page is at url.
 func (in Info) Report(url string) Report {
 	client, server := in.Summary.Client, in.Summary.Server
+	warnings := in.Warnings
+	if server.Merged > 0 {
+		warnings = append(slices.Clone(warnings), fmt.Sprintf(
+			"Endpoints that show the same engines as another are not counted: %d. If they are replicas, choose \"Count separately\" on the run's page.", server.Merged))
+	}
 	return Report{
-		Kind: "run", URL: url, Name: in.Name, Requests: client.Requests, Errors: client.Errors, TTFT: client.TTFT,
+		Kind: "run", URL: url, Name: in.Name, Tool: in.Benchmark.Tool.Name, Requests: client.Requests, Errors: client.Errors, TTFT: client.TTFT,
 		PromptTokens: server.PromptTokens.Or(client.InputTokens), OutputTokens: server.OutputTokens.Or(client.OutputTokens),
 		Engines: server.Engines, KVUsageMean: server.KVUsage.Mean,
-		GPUHitRate: server.GPUHitRate, ExternalHitRate: server.ExternalHitRate, Warnings: in.Warnings,
+		GPUHitRate: server.GPUHitRate, ExternalHitRate: server.ExternalHitRate, Warnings: warnings,
 	}
 }

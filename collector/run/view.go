@@ -61,7 +61,7 @@ func newView(data *Data, phase Phase, info Info) *View {
 
 	// Mirrors are detected in the profiling phase and applied to both, so that switching phase never
 	// changes what is merged.
-	mirrors := settings.mirrors(data.Servers[Profiling].Endpoints)
+	mirrors := info.mirrors(data)
 	v.Targets = settings.targets(v.server.Endpoints)
 	var roles, workers []fleet.Scope
 	for i := range v.Targets {
@@ -170,6 +170,8 @@ var recordHints = map[string]string{
 	aiperf:                 "Import the profile_export.jsonl that AIPerf writes with --export-level records.",
 	"vllm bench serve":     "Add --save-detailed to get them.",
 	"sglang.bench_serving": "Add --output-details to get them.",
+	"GuideLLM":             "Run it without sampling its requests to get them.",
+	"genai-perf":           "Import the profile_export.json that lies beside its summary.",
 }
 
 // Window covers the whole phase. It has no Step, since every tick is read and the charts thin them.

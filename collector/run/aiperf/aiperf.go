@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"slices"
 
-	"servescope/collector/fleet"
+	"servescope/collector/internal/bench"
 	"servescope/collector/run"
 )
 
@@ -25,13 +25,17 @@ const (
 	ServerCSV  Format = "server_metrics_export.csv"
 	Records    Format = "profile_export.jsonl"
 	Statistics Format = "profile_export_aiperf.json"
+
+	Scrapes       Format = "server_metrics_export.jsonl"
+	StatisticsCSV Format = "profile_export_aiperf.csv"
 )
 
 // ErrNotRun means that a file is in none of the Formats.
-var ErrNotRun = errors.New("it is not AIPerf's server_metrics_export.json or .csv, profile_export.jsonl or profile_export_aiperf.json")
+var ErrNotRun = errors.New("it is none of AIPerf's files")
 
 var (
 	seriesList  = regexp.MustCompile(`"series"\s*:\s*\[`)
+	oldRecords  = regexp.MustCompile(`"records"\s*:\s*\{`)
 	sliceList   = regexp.MustCompile(`"timeslices"\s*:\s*\[`)
 	csvHeader   = regexp.MustCompile(`(?im)^(.*[,;\t])?[" ]*(endpoint[" ]*[,;\t](.*[,;\t])?[" ]*metric|metric[" ]*[,;\t](.*[,;\t])?[" ]*endpoint)[" ]*([,;\t]|$)`)
 	benchmarkID = regexp.MustCompile(`benchmark_id(?:"\s*:\s*"|: )([\w-]+)`)
@@ -46,17 +50,21 @@ func Recognise(head []byte) (format Format, id string, err error) {
 	switch head = bytes.TrimSpace(head); {
 	case len(head) == 0:
 		return "", "", errors.New("it is empty")
+	case head[0] != '{' && bench.IsStatisticsCSV(head):
+		return StatisticsCSV, "", nil
 	case head[0] != '{':
 		// GPU telemetry has the same first columns, but no types.
-		if header := csvHeader.Find(withNewlines(head[:min(len(head), 16<<10)])); !bytes.Contains(bytes.ToLower(header), []byte("type")) {
+		if header := csvHeader.Find(bench.WithNewlines(head[:min(len(head), 16<<10)])); !bytes.Contains(bytes.ToLower(header), []byte("type")) {
 			return "", "", ErrNotRun
 		}
 		format = ServerCSV
 	case hasKey("endpoint_url", "timeslices") && seriesList.Match(head):
 		format = ServerJSON
+	case hasKey("endpoint_url") && hasKey("timestamp_ns") && hasKey("metrics"):
+		return Scrapes, "", nil
 	case hasKey("metadata") && hasKey("metrics") && hasKey("request_start_ns", "credit_phase"):
 		return Records, "", nil
-	case hasKey("request_count", "error_request_count") && hasKey("input_config", "error_summary") && !sliceList.Match(head):
+	case (hasKey("request_count", "error_request_count") || oldRecords.Match(head)) && hasKey("input_config", "error_summary") && !sliceList.Match(head):
 		format = Statistics
 	case hasKey("endpoints_configured") && hasKey("metrics"):
 		format = ServerJSON // of a run in which nothing was scraped
@@ -71,11 +79,13 @@ func Recognise(head []byte) (format Format, id string, err error) {
 
 // Files accumulates the parsed files of one run. The zero value is empty.
 type Files struct {
-	server, serverCSV [2][]*series
-	requests          [2]run.Requests
-	reported          [2]run.ClientSummary
-	benchmark         run.Benchmark
-	warnings          []string
+	server, serverCSV, scraped [2][]*series
+	requests                   bench.Requests
+	// reported is from the JSON summary, and reportedCSV stands in for it.
+	reported, reportedCSV [2]run.ClientSummary
+	id, version, seed     bench.Text
+	config                *inputConfig
+	warnings              []string
 }
 
 // Read reads one file, as UTF-8. The name is for warnings.
@@ -90,6 +100,10 @@ func (f *Files) Read(format Format, name string, text io.Reader) (err error) {
 		warning, err = f.readRecords(text)
 	case Statistics:
 		err = f.readStatistics(text)
+	case Scrapes:
+		warning, err = f.readScrapes(text)
+	case StatisticsCSV:
+		warning, err = f.readStatisticsCSV(text)
 	default:
 		err = ErrNotRun
 	}
@@ -100,15 +114,21 @@ func (f *Files) Read(format Format, name string, text io.Reader) (err error) {
 }
 
 // BenchmarkID is empty if no file has one.
-func (f *Files) BenchmarkID() string { return f.benchmark.ID }
+func (f *Files) BenchmarkID() string { return f.id.Clipped() }
 
 // Data derives the run. The Files cannot be used afterwards.
 func (f *Files) Data() (*run.Data, error) {
-	data := &run.Data{Benchmark: f.benchmark, Requests: f.requests, Reported: f.reported, Warnings: f.warnings}
-	if len(f.server[run.Profiling])+len(f.server[run.Warmup]) == 0 {
-		f.server = f.serverCSV
+	data := &run.Data{Requests: f.requests.Sorted(), Reported: f.reported, Warnings: f.warnings}
+	if !f.reported[run.Profiling].Requests.IsKnown() {
+		data.Reported = f.reportedCSV
 	}
-	f.separateWarmup()
+	f.describe(data)
+	if listed, counted := len(data.Requests[run.Profiling]), data.Reported[run.Profiling].Requests; listed > 0 && counted.AtLeast(float64(listed+1)) {
+		data.Warnings = append(data.Warnings, fmt.Sprintf("The records have only %d of the %s requests that AIPerf's summary counts. The client's figures cover those %[1]d.",
+			listed, bench.TextOf(counted)))
+	}
+	f.chooseServerSeries()
+	f.separateWarmup(data.Requests)
 	for phase := range f.server {
 		all := f.server[phase]
 		f.server[phase] = nil // so that each endpoint's series can be freed once it is replayed
@@ -126,12 +146,31 @@ func (f *Files) Data() (*run.Data, error) {
 	return data, nil
 }
 
+// chooseServerSeries prefers the JSON export, then the scrapes, then the CSV. The scrapes also give time slices
+// to an export that has none.
+func (f *Files) chooseServerSeries() {
+	isEmpty := func(phases [2][]*series) bool { return len(phases[run.Profiling])+len(phases[run.Warmup]) == 0 }
+	switch {
+	case !isEmpty(f.server):
+		for phase, exported := range f.server {
+			if !slices.ContainsFunc(exported, func(s *series) bool { return len(s.intervals) > 0 }) {
+				addSlices(exported, f.scraped[phase])
+			}
+		}
+	case !isEmpty(f.scraped):
+		f.server = f.scraped
+	default:
+		f.server = f.serverCSV
+	}
+	f.scraped = [2][]*series{}
+}
+
 // separateWarmup splits an export without a warmup block into two phases, at the first profiling request.
-func (f *Files) separateWarmup() {
-	if len(f.server[run.Warmup]) > 0 || len(f.requests[run.Warmup]) == 0 || len(f.requests[run.Profiling]) == 0 {
+func (f *Files) separateWarmup(requests [2]run.Requests) {
+	if len(f.server[run.Warmup]) > 0 || len(requests[run.Warmup]) == 0 || len(requests[run.Profiling]) == 0 {
 		return
 	}
-	start := f.requests[run.Profiling][0].Start.UnixNano()
+	start := requests[run.Profiling][0].Start.UnixNano()
 	straddles := func(s *series) bool {
 		return len(s.intervals) > 0 && s.intervals[0].end <= start && start < s.intervals[len(s.intervals)-1].end
 	}
@@ -143,13 +182,3 @@ func (f *Files) separateWarmup() {
 		f.server[run.Warmup], f.server[run.Profiling][i] = append(f.server[run.Warmup], before), after
 	}
 }
-
-// nonNegative returns a count, size or time as a Reading. A negative or implausibly large value is missing.
-func nonNegative(v float64) fleet.Reading {
-	if v >= 0 && v < 1e30 {
-		return fleet.Known(v)
-	}
-	return fleet.Reading{}
-}
-
-func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }

@@ -15,25 +15,19 @@ type Member struct {
 	BenchmarkID string
 }
 
-var defaultName = regexp.MustCompile(`(?i)server_metrics_export|profile_export(_aiperf)?|(\.(jsonl?|csv))?(\.gz)?$`)
+var defaultName = regexp.MustCompile(`(?i)server_metrics_export|profile_export(_aiperf|_genai_perf)?|_(aiperf|genai_perf)\b|(\.(jsonl?|csv))?(\.gz)?$`)
 
-// Tag returns a file's name without AIPerf's default name: "c8" for c8_profile_export.jsonl.
+// Tag returns a file's name without the default names of AIPerf and genai-perf: "c8" for c8_profile_export.jsonl.
 func Tag(path string) string {
 	return strings.Trim(defaultName.ReplaceAllString(filepath.Base(path), ""), " ._-")
 }
 
 // Group sorts files into runs, and returns each run's indexes into files. A folder is one run unless it has
 // two files of one Format, or two benchmark ids. It is then split by id if every file has one, or else by
-// Tag and then by id. A file that is still ambiguous becomes a run of its own.
+// Tag and then by id. A file that is still ambiguous becomes a run of its own. Files that only repeat
+// others are in no run.
 func Group(files []Member) [][]int {
-	var all []int
-	for i, file := range files {
-		// Skip x.gz if x is there too, as after "gunzip -k".
-		plain, packed := strings.CutSuffix(file.Path, ".gz")
-		if !packed || !slices.ContainsFunc(files, func(other Member) bool { return other.Path == plain }) {
-			all = append(all, i)
-		}
-	}
+	all := withoutRepeats(files)
 	groups := split(all, func(i int) string { return filepath.Dir(files[i].Path) })
 	id := func(i int) string { return files[i].BenchmarkID }
 	for _, key := range []func(int) string{
@@ -55,6 +49,23 @@ func Group(files []Member) [][]int {
 		groups = finer
 	}
 	return groups
+}
+
+// withoutRepeats leaves out x.gz if x is there too, as after "gunzip -k". It also leaves out the folders
+// phases/NAME of a run, whose own files cover every phase.
+func withoutRepeats(files []Member) (kept []int) {
+	paths, folders := map[string]bool{}, map[string]bool{}
+	for _, file := range files {
+		paths[file.Path], folders[filepath.Dir(file.Path)] = true, true
+	}
+	for i, file := range files {
+		plain, packed := strings.CutSuffix(file.Path, ".gz")
+		above := filepath.Dir(filepath.Dir(file.Path))
+		if isPhase := filepath.Base(above) == "phases" && folders[filepath.Dir(above)]; !isPhase && (!packed || !paths[plain]) {
+			kept = append(kept, i)
+		}
+	}
+	return kept
 }
 
 // split groups by key. An index without a key stays alone.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/prometheus/prometheus/model/labels"
+
 	"servescope/collector/engine"
 	"servescope/collector/fleet"
 	"servescope/collector/run"
@@ -38,6 +40,16 @@ type series struct {
 type interval struct{ start, end int64 }
 
 func (s interval) seconds() float64 { return float64(s.end-s.start) / 1e9 }
+
+// key tells the series from the others of its endpoint.
+func (s *series) key() string { return s.family + labels.FromMap(s.labels).String() }
+
+func (s *series) bucketCount() int {
+	if s.buckets == nil {
+		return 0
+	}
+	return len(s.buckets.Bounds)
+}
 
 func (s *series) recorded() (engine.Recorded, bool) {
 	switch s.metricType {

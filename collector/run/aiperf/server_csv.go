@@ -1,9 +1,7 @@
 package aiperf
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -15,8 +13,8 @@ import (
 
 	"servescope/collector/engine"
 	"servescope/collector/fleet"
+	"servescope/collector/internal/bench"
 	"servescope/collector/run"
-	"servescope/collector/trace/pyjson"
 )
 
 // builtinColumn matches the columns that AIPerf defines. Any other column is a label.
@@ -68,18 +66,14 @@ func (r row) cell(column string) string {
 }
 
 func (f *Files) readServerCSV(content io.Reader) (warning string, err error) {
-	// The CSV is read whole, because detecting its decimal mark needs every row. With one row per series it
-	// is small.
-	all, err := io.ReadAll(io.LimitReader(content, pyjson.MaxValueBytes+1))
+	all, err := bench.ReadCSV(content)
 	if err != nil {
-		return "", atLine(1+bytes.Count(all, []byte("\n")), err)
-	} else if len(all) > pyjson.MaxValueBytes {
-		return "", fmt.Errorf("it is larger than the limit of %d MiB for a CSV", pyjson.MaxValueBytes>>20)
+		return "", err
 	}
 	if match := benchmarkID.FindSubmatch(all); match != nil && string(match[1]) != "None" {
-		f.benchmark.ID = cmp.Or(f.benchmark.ID, string(match[1]))
+		f.id = cmp.Or(f.id, bench.Text(match[1]))
 	}
-	rows, warning, err := readRows(withNewlines(all))
+	rows, warning, err := readRows(all)
 	if err != nil {
 		return "", err
 	}
@@ -96,66 +90,61 @@ func (f *Files) readServerCSV(content io.Reader) (warning string, err error) {
 			if last := infos[name]; last == nil || last.labels[key] != "" {
 				infos[name], *into = s, append(*into, s)
 			}
-			infos[name].labels[key] = mark.label(r.cell("value"))
+			infos[name].labels[key] = mark.Label(r.cell("value"))
 			continue
 		}
 		if err := r.fill(s, mark); err != nil {
-			return "", atLine(r.line, err)
+			return "", bench.AtLine(r.line, err)
 		}
 		*into = append(*into, s)
 	}
 	return warning, nil
 }
 
-// withNewlines converts CR and CRLF to LF. Spreadsheets on a Mac end lines in CR, which encoding/csv does
-// not accept.
-func withNewlines(table []byte) []byte {
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(table)))
-}
-
 // readRows returns the rows of all the tables.
 func readRows(file []byte) (rows []row, warning string, err error) {
-	reader := csv.NewReader(bytes.NewReader(file))
-	reader.FieldsPerRecord, reader.LazyQuotes = -1, true
-	first := string(csvHeader.Find(file))
-	reader.Comma = slices.MaxFunc([]rune(",;\t"), func(a, b rune) int { return strings.Count(first, string(a)) - strings.Count(first, string(b)) })
+	all, err := bench.Rows(file, csvHeader)
 	var current *header
-	for {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return rows, "", nil
-		} else if err != nil {
-			return nil, "", err
-		}
-		for i := range cells {
-			cells[i] = strings.TrimSpace(cells[i])
-		}
-		line, _ := reader.FieldPos(0)
-		unfinished := int(reader.InputOffset()) == len(file) && !bytes.HasSuffix(file, []byte("\n"))
-		switch h, joined := parseHeader(cells), strings.Join(cells, ""); {
+	for _, r := range all {
+		switch h := parseHeader(r.Cells); {
 		case h != nil:
 			current = h
-		case current == nil || joined == "" || joined[0] == '#':
-		case unfinished && (len(cells) < current.width || lacksLastBucket(row{current, line, cells})):
-			return rows, fmt.Sprintf("line %d is cut off, as when a benchmark is killed. The rows before it were imported.", line), nil
-		case len(cells) < current.width || strings.Join(cells[current.width:], "") != "":
-			return nil, "", atLine(line, fmt.Errorf("it has %d cells where its header has %d", len(cells), current.width))
+		case current == nil:
+		case r.Unfinished && (len(r.Cells) < current.width || lacksLastBucket(row{current, r.Line, r.Cells})):
+			return rows, r.CutOff(), nil
 		default:
-			rows = append(rows, row{current, line, cells})
+			if err := r.CheckWidth(current.width); err != nil {
+				return nil, "", err
+			}
+			rows = append(rows, row{current, r.Line, r.Cells})
 		}
 	}
+	return rows, "", err
+}
+
+func detectDecimalMark(rows []row) bench.DecimalMark {
+	var votes bench.MarkVotes
+	for _, r := range rows {
+		for column, i := range r.builtin {
+			// The "value" column holds info labels, such as versions, which are not numbers.
+			if column != "value" {
+				votes.Add(r.cells[i])
+			}
+		}
+	}
+	return votes.Mark()
 }
 
 func lacksLastBucket(r row) bool {
 	return r.cell("buckets") != "" && !strings.Contains(r.cell("buckets"), "+Inf=")
 }
 
-func (r row) fill(s *series, mark decimalMark) (err error) {
+func (r row) fill(s *series, mark bench.DecimalMark) (err error) {
 	for label, i := range r.labels {
-		s.labels[label] = mark.label(r.cells[i])
+		s.labels[label] = mark.Label(r.cells[i])
 	}
 	figure := func(column string) fleet.Reading {
-		value, cause := mark.parse(r.cell(column))
+		value, cause := mark.Parse(r.cell(column))
 		if _, ok := r.builtin[column]; !ok && !strings.HasSuffix(column, "rate") {
 			cause = errors.New("its table has no such column")
 		}
@@ -190,7 +179,7 @@ func parseBounds(cell string) ([]bound, error) {
 		var leErr, countErr error
 		b.le, leErr = strconv.ParseFloat(le, 64)
 		b.count, countErr = strconv.ParseFloat(count, 64)
-		if leErr != nil || countErr != nil || math.IsNaN(b.le) || !nonNegative(b.count).IsKnown() {
+		if leErr != nil || countErr != nil || math.IsNaN(b.le) || !bench.NonNegative(b.count).IsKnown() {
 			return nil, fmt.Errorf("the bucket %.40q is not bound=count", pair)
 		}
 		if bounds = append(bounds, b); len(bounds) > maxBounds {

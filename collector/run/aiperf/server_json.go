@@ -2,7 +2,6 @@ package aiperf
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,11 +9,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"servescope/collector/engine"
 	"servescope/collector/fleet"
+	"servescope/collector/internal/bench"
 	"servescope/collector/run"
 	"servescope/collector/trace/pyjson"
 )
@@ -34,8 +33,8 @@ type serverJSONReader struct {
 }
 
 func (f *Files) readServerJSON(content io.Reader) error {
-	var phase jsonText
-	err := readDocument(content, func(d *jsontext.Decoder) error {
+	var phase bench.Text
+	err := bench.ReadDocument(content, func(d *jsontext.Decoder) error {
 		e := &serverJSONReader{Decoder: d}
 		return pyjson.Members(d, func(name string) error {
 			switch name {
@@ -45,16 +44,8 @@ func (f *Files) readServerJSON(content io.Reader) error {
 				return e.families(&f.server[run.Warmup])
 			case "metrics_phase":
 				return phase.UnmarshalJSONFrom(d)
-			case "benchmark_id":
-				var id jsonText
-				defer func() { f.benchmark.ID = cmp.Or(f.benchmark.ID, string(id)) }()
-				return id.UnmarshalJSONFrom(d)
-			case "input_config":
-				var config inputConfig
-				defer func() { config.fill(&f.benchmark) }()
-				return json.UnmarshalDecode(d, &config)
 			}
-			return d.SkipValue()
+			return f.readProvenance(d, name, d.SkipValue)
 		})
 	})
 	if phase == "warmup" {
@@ -87,11 +78,11 @@ func (e *serverJSONReader) series(s *series) error {
 	err := pyjson.Members(e.Decoder, func(name string) (err error) {
 		switch name {
 		case "endpoint_url":
-			return (*jsonText)(&s.endpoint).UnmarshalJSONFrom(e.Decoder)
+			return (*bench.Text)(&s.endpoint).UnmarshalJSONFrom(e.Decoder)
 		case "labels":
 			s.labels = map[string]string{}
 			return pyjson.Members(e.Decoder, func(label string) error {
-				var value jsonText
+				var value bench.Text
 				defer func() { s.labels[label] = string(value) }()
 				return value.UnmarshalJSONFrom(e.Decoder)
 			})
@@ -139,7 +130,7 @@ var errManyBounds = fmt.Errorf("a histogram has more than the limit of %d bucket
 
 // aggregates are the statistics of a time slice, or of a whole series.
 type aggregates struct {
-	start, end                   nanoseconds
+	start, end                   bench.Nanoseconds
 	avg, total, rate, count, sum fleet.Reading
 }
 
@@ -163,15 +154,15 @@ func (e *serverJSONReader) readAggregates(s *series) (f aggregates, err error) {
 		case "end_ns":
 			return f.end.UnmarshalJSONFrom(e.Decoder)
 		case "avg":
-			f.avg, err = readNumber(e.Decoder)
+			f.avg, err = bench.ReadNumber(e.Decoder)
 		case "total":
-			f.total, err = readNumber(e.Decoder)
+			f.total, err = bench.ReadNumber(e.Decoder)
 		case "rate":
-			f.rate, err = readNumber(e.Decoder)
+			f.rate, err = bench.ReadNumber(e.Decoder)
 		case "count":
-			f.count, err = readNumber(e.Decoder)
+			f.count, err = bench.ReadNumber(e.Decoder)
 		case "sum":
-			f.sum, err = readNumber(e.Decoder)
+			f.sum, err = bench.ReadNumber(e.Decoder)
 		case "buckets":
 			e.bounds, err = e.appendBounds(e.bounds)
 		default:
@@ -195,7 +186,7 @@ func (e *serverJSONReader) appendBounds(bounds []bound) ([]bound, error) {
 		} else if len(bounds) == maxBounds {
 			return errManyBounds
 		}
-		count, err := readNumber(e.Decoder)
+		count, err := bench.ReadNumber(e.Decoder)
 		if n, ok := count.Get(); ok {
 			bounds = append(bounds, bound{le, n})
 		}

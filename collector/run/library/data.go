@@ -1,8 +1,12 @@
 package library
 
 import (
+	"cmp"
 	"encoding/gob"
+	"errors"
+	"io"
 	"os"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -10,7 +14,27 @@ import (
 	"servescope/collector/run"
 )
 
-// writeData stores each Endpoint as a value of its own, since gob buffers a whole value.
+// batchRequests is the number of requests in a batch.
+const batchRequests = 4096
+
+// batch is some requests of one of requestLists.
+type batch struct {
+	List     int
+	Requests run.Requests
+}
+
+func requestLists(data *run.Data) []*run.Requests {
+	return []*run.Requests{&data.Requests[run.Profiling], &data.Requests[run.Warmup], &data.Untimed}
+}
+
+// newGzipWriter favours speed over size, since an import waits for it.
+func newGzipWriter(w io.Writer) *gzip.Writer {
+	packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+	return packed
+}
+
+// writeData stores each Endpoint and each batch of requests as a value of its own, since gob buffers a whole
+// value. Earlier versions wrote the requests in the first value, and no batches.
 func writeData(d *archive.Draft, data *run.Data) (string, error) {
 	return d.Write(".gob.gz", func(file *os.File) error {
 		packed := newGzipWriter(file)
@@ -22,6 +46,12 @@ func writeData(d *archive.Draft, data *run.Data) (string, error) {
 			for _, endpoint := range server.Endpoints {
 				values = append(values, endpoint)
 			}
+		}
+		for list, requests := range requestLists(&outline) {
+			for some := range slices.Chunk(*requests, batchRequests) {
+				values = append(values, batch{list, some})
+			}
+			*requests = nil
 		}
 		for _, value := range values {
 			if err := encoder.Encode(value); err != nil {
@@ -54,5 +84,16 @@ func (l *Library) readData(name string) (*run.Data, error) {
 			server.Endpoints, err = append(server.Endpoints, endpoint), decoder.Decode(endpoint)
 		}
 	}
-	return data, err
+	if err != nil {
+		return nil, err
+	}
+	for lists := requestLists(data); ; {
+		var next batch
+		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
+			return data, nil
+		} else if err != nil || next.List < 0 || next.List >= len(lists) {
+			return nil, cmp.Or(err, errDamaged)
+		}
+		*lists[next.List] = append(*lists[next.List], next.Requests...)
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"servescope/collector/fleet"
+	"servescope/collector/internal/files"
+	"servescope/collector/internal/format"
 	"servescope/collector/run"
 	"servescope/collector/run/aiperf/aiperftest"
 	"servescope/collector/timeseries"
@@ -60,15 +62,13 @@ func (files tree) write(t testing.TB) string {
 }
 
 func importPath(t testing.TB, l *Library, path string) (results []Result, err error) {
-	jobs, _ := Plan(t.Context(), must(Find(path)))
-	for _, job := range jobs {
-		result, err := l.Import(t.Context(), job, nil)
-		if err != nil {
-			return results, err
+	var found []format.File
+	for _, file := range must(files.Walk(path)) {
+		if detected := format.Detect(t.Context(), file); detected.Run != nil {
+			found = append(found, detected)
 		}
-		results = append(results, result)
 	}
-	return results, nil
+	return l.Store(t.Context(), found, nil)
 }
 
 func importOne(t testing.TB, l *Library, path string) Result {

@@ -3,20 +3,19 @@ package library
 import (
 	"bufio"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"servescope/collector/archive"
 	"servescope/collector/fleet"
 	"servescope/collector/input"
+	"servescope/collector/internal/files"
+	"servescope/collector/internal/format"
 	"servescope/collector/run"
-	"servescope/collector/run/aiperf"
 )
 
 // errAlreadyImported ends an import whose files are all stored already.
@@ -31,8 +30,31 @@ type Result struct {
 	Known bool
 }
 
-// Import stores a run, whole or not at all. Files that belong to a stored run, by their content
-// or their benchmark id, join it. An error names the file. progress, unless nil, is told how much
+// Store sorts benchmark files into runs, and imports each. A bad run does not stop the others, so it may return
+// both Results and an error. progress, unless nil, is told how much of each run is done.
+func (l *Library) Store(ctx context.Context, found []format.File, progress func(name string, done float64)) (results []Result, _ error) {
+	var failures []error
+	for _, job := range plan(found) {
+		failures = append(failures, job.eachRun(ctx, l.runs.Scratch, func(job Job) error {
+			result, err := l.Import(ctx, job, func(done float64) {
+				if progress != nil {
+					progress(job.Name, done)
+				}
+			})
+			if err == nil {
+				results = append(results, result)
+			}
+			return err
+		}))
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return results, errors.Join(failures...)
+}
+
+// Import stores a run, whole or not at all. Files that belong to stored runs, by their content
+// or their benchmark id, join them into one. An error names the file. progress, unless nil, is told how much
 // is done, from 0 to 1, at most once per percent.
 func (l *Library) Import(ctx context.Context, job Job, progress func(done float64)) (result Result, err error) {
 	if job.err != nil {
@@ -40,12 +62,17 @@ func (l *Library) Import(ctx context.Context, job Job, progress func(done float6
 	}
 	var data *run.Data
 	result.Info, err = l.withDraft(func(d *archive.Draft) (info run.Info, _ error) {
-		var files aiperf.Files
-		originals, err := job.read(d, input.NewMeter(ctx, totalSize(job.Files), progress), &files)
+		into := newParser(job.tool)
+		originals, err := job.keep(ctx, d, into, progress)
 		if err != nil {
 			return info, err
 		}
-		info, data, err = l.add(ctx, d, job, &files, originals)
+		if info, data, err = l.add(ctx, d, job, into, originals); errors.Is(err, archive.ErrRunChanged) {
+			info, data, err = l.add(ctx, d, job, parser{tool: job.tool}, originals) // another import of it came first
+		}
+		if err != nil && !errors.Is(err, errAlreadyImported) {
+			err = fmt.Errorf("%s: %w", job.Files[0].Path, err)
+		}
 		return info, err
 	})
 	if result.Known = errors.Is(err, errAlreadyImported); result.Known {
@@ -68,15 +95,23 @@ func reportDone(progress func(float64)) {
 	}
 }
 
-// read parses the files and keeps their copies.
-func (j Job) read(d *archive.Draft, meter *input.Meter, into *aiperf.Files) ([]run.Original, error) {
-	var originals []run.Original
+func (j Job) original(i int) run.Original {
+	return run.Original{Name: filepath.Base(j.Files[i].Path), Format: j.kinds[i]}
+}
+
+// keep parses the files and keeps their copies.
+func (j Job) keep(ctx context.Context, d *archive.Draft, into parser, progress func(float64)) (originals []run.Original, err error) {
+	var size int64
+	for _, file := range j.Files {
+		size += file.Size
+	}
+	meter := input.NewMeter(ctx, size, progress)
 	for i, file := range j.Files {
-		original := run.Original{Name: filepath.Base(file.Path), Format: string(j.formats[i])}
+		var original run.Original
 		kept, err := d.Write(".gz", func(copied *os.File) (err error) {
-			buffered := bufio.NewWriterSize(copied, bufferBytes)
+			buffered := bufio.NewWriterSize(copied, 256<<10)
 			packed := newGzipWriter(buffered)
-			if original, err = file.read(meter, into, original, packed); err != nil {
+			if original, err = into.parse(meter, files.File(file), j.original(i), packed); err != nil {
 				return err
 			}
 			return errors.Join(packed.Close(), buffered.Flush())
@@ -90,48 +125,52 @@ func (j Job) read(d *archive.Draft, meter *input.Meter, into *aiperf.Files) ([]r
 	return originals, nil
 }
 
-func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, files *aiperf.Files, originals []run.Original) (run.Info, *run.Data, error) {
-	all, err := l.List(ctx)
-	if err != nil {
-		return run.Info{}, nil, err
+// add stores the originals, with the stored runs that they belong to. into has parsed them, unless it has no Reader.
+func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, into parser, originals []run.Original) (info run.Info, _ *run.Data, _ error) {
+	added := run.Info{Originals: originals}
+	if into.Reader != nil {
+		added.Benchmark.ID = into.BenchmarkID()
 	}
-	// A run whose rebuild failed is imported again, which replaces its stored copies.
-	isComplete := func(in run.Info) bool { return len(without(originals, in.Originals)) == 0 && in.RebuildError == "" }
-	if i := slices.IndexFunc(all, isComplete); i >= 0 {
-		info, err := l.reuseStored(ctx, all[i], job)
+	joined, err := l.join(ctx, added)
+	if err != nil {
+		return info, nil, err
+	} else if joined.known {
+		info, err := l.reuseStored(ctx, joined.runs[0], job)
 		return info, nil, err
 	}
-	old := run.Info{ID: idOf(originals)}
-	if i := slices.IndexFunc(all, func(in run.Info) bool { return extendsRun(originals, files.BenchmarkID(), in) }); i >= 0 {
-		old = all[i]
+	unread := without(joined.originals, originals)
+	if into.Reader == nil || len(without(originals, joined.originals)) > 0 {
+		into, unread = newParser(job.tool), joined.originals
 	}
-	earlier := without(old.Originals, originals)
-	if err := l.readOriginals(ctx, files, earlier, nil); err != nil {
-		return run.Info{}, nil, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+	if _, err := l.readKept(ctx, into, unread, nil); err != nil {
+		return info, nil, err
 	}
-	data, err := files.Data()
+	data, err := into.Data()
 	if err != nil {
-		return run.Info{}, nil, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+		return info, nil, err
 	}
-	info, err := commitData(ctx, d, old.ID, data, func(info *run.Info) error {
-		switch {
-		case isComplete(*info):
-			return errAlreadyImported
-		case !slices.Equal(info.Originals, old.Originals):
-			return fmt.Errorf("%s: %w", job.Files[0].Path, errChanged)
-		case info.ID == "":
-			info.Name, info.Sweep, info.Imported = input.Printable(job.nameFor(data.Benchmark)), job.sweep, time.Now()
-		case job.siblings > 0:
-			info.Sweep = job.sweep
-		}
-		info.Originals = slices.Concat(originals, earlier)
-		return nil
-	})
+	derived, err := writeData(d, data)
+	if err != nil {
+		return info, nil, err
+	}
+
+	if len(joined.runs) == 0 {
+		info.Name, info.Sweep, info.Imported = input.Printable(job.nameFor(data.Benchmark)), job.sweep, time.Now()
+	} else if info = joined.runs[0]; job.siblings > 0 {
+		info.Sweep = job.sweep
+	}
+	info.Originals = joined.originals
+	if info.ID, info.Aliases, err = l.address(ctx, job.tool, joined); err != nil {
+		return info, nil, err
+	}
+	setData(&info, derived, data)
+	info, err = d.Replace(ctx, joined.runs, info)
 	return info, data, err
 }
 
 // reuseStored returns the stored run and errAlreadyImported. If the job is part of a sweep, the run joins it.
 func (l *Library) reuseStored(ctx context.Context, info run.Info, job Job) (run.Info, error) {
+	job.nameFor(info.Benchmark) // so that a later run of the same load is numbered
 	if job.siblings == 0 || info.Sweep == job.sweep {
 		return info, errAlreadyImported
 	}
@@ -150,22 +189,4 @@ func without(originals, others []run.Original) []run.Original {
 	return slices.DeleteFunc(slices.Clone(originals), func(o run.Original) bool {
 		return slices.ContainsFunc(others, func(other run.Original) bool { return other.Hash == o.Hash })
 	})
-}
-
-// extendsRun reports whether files belong to a stored run. They do not if one would replace a file of that run.
-func extendsRun(originals []run.Original, benchmarkID string, stored run.Info) bool {
-	added := without(originals, stored.Originals)
-	clashes := slices.ContainsFunc(added, func(o run.Original) bool {
-		return slices.ContainsFunc(stored.Originals, func(other run.Original) bool { return other.Format == o.Format })
-	})
-	return !clashes && (len(added) < len(originals) || benchmarkID != "" && benchmarkID == stored.Benchmark.ID)
-}
-
-func idOf(originals []run.Original) string {
-	var hashes []string
-	for _, original := range originals {
-		hashes = append(hashes, original.Hash)
-	}
-	slices.Sort(hashes)
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(hashes, ""))))
 }

@@ -1,8 +1,8 @@
 // Package library keeps benchmark runs: it imports them, saves live history as one, and renames,
 // adjusts, rebuilds and deletes them. Package run says what a page can take from one.
 //
-// To import, list [File]s with [Find] or from an upload, sort them with [Plan], and give each
-// [Job] to [Library.Import]. Several processes may use one folder at once. A change is stored
+// Package intake hands it the files to import, through [Library.Store].
+// Several processes may use one folder at once. A change is stored
 // whole or not at all, and raises Info.Revision. A missing run is archive.ErrNotFound.
 package library
 
@@ -69,7 +69,7 @@ func (l *Library) List(ctx context.Context) ([]run.Info, error) { return l.runs.
 func (l *Library) Info(ctx context.Context, id string) (run.Info, error) {
 	info, err := l.runs.Info(ctx, id)
 	if err == nil && l.needsRebuild(info) {
-		return l.refresh(ctx, id)
+		return l.refresh(ctx, info.ID)
 	}
 	return info, err
 }
@@ -196,11 +196,16 @@ func commitData(ctx context.Context, d *archive.Draft, id string, data *run.Data
 		if err := change(info); err != nil {
 			return err
 		}
-		info.Derived, info.Version, info.TriedVersion, info.RebuildError = derived, derivation.Version, derivation.Version, ""
-		info.Computed = time.Now()
-		summarise(info, data)
+		setData(info, derived, data)
 		return nil
 	})
+}
+
+// setData records the Data that has been written to the file derived.
+func setData(info *run.Info, derived string, data *run.Data) {
+	info.Derived, info.Version, info.TriedVersion, info.RebuildError = derived, derivation.Version, derivation.Version, ""
+	info.Computed = time.Now()
+	summarise(info, data)
 }
 
 // SaveHistory keeps a range of one live group's history as a run, which outlives the retention. The default

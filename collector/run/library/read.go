@@ -1,48 +1,76 @@
 package library
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 
 	"servescope/collector/input"
+	"servescope/collector/internal/files"
+	"servescope/collector/internal/format"
 	"servescope/collector/run"
-	"servescope/collector/run/aiperf"
 )
 
 // Read returns the runs in a file or a folder, named as an import would name them. It stores nothing, and
 // fails if there is no run or if any cannot be read.
-func Read(ctx context.Context, path string) ([]*run.Run, error) {
-	found, err := Find(path)
+func Read(ctx context.Context, path string) (runs []*run.Run, err error) {
+	root, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	jobs, _ := Plan(ctx, found)
-	if len(jobs) == 0 {
-		return nil, errors.Join(ctx.Err(), fmt.Errorf("%s: %w", path, aiperf.ErrNotRun))
+	all, err := files.Walk(root)
+	if err != nil {
+		return nil, err
 	}
-	var runs []*run.Run
-	for _, job := range jobs {
-		if job.err != nil {
-			return nil, job.err
+	var found []format.File
+	for _, file := range all {
+		if detected := format.Detect(ctx, file); detected.Run != nil {
+			found = append(found, detected)
+		} else if detected.Err != nil && !format.IsOther(detected.Err) {
+			return nil, fmt.Errorf("%s: %w", file.Path, detected.Err)
 		}
-		var files aiperf.Files
-		info := run.Info{Sweep: job.sweep}
-		for i, file := range job.Files {
-			original, err := file.read(input.NewMeter(ctx, 0, nil), &files, run.Original{Name: filepath.Base(file.Path), Format: string(job.formats[i])}, nil)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", file.Path, err)
-			}
-			info.Originals = append(info.Originals, original)
-		}
-		data, err := files.Data()
+	}
+	if len(found) == 0 {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%s: it holds no run that servescope reads (%s)", path, format.RunNames()))
+	}
+	for _, job := range plan(found) {
+		err := job.eachRun(ctx, tempFile, func(job Job) error {
+			r, err := job.readRun(ctx)
+			runs = append(runs, r)
+			return err
+		})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", job.Files[0].Path, err)
+			return nil, err
 		}
-		info.ID, info.Name = idOf(info.Originals), input.Printable(job.nameFor(data.Benchmark))
-		summarise(&info, data)
-		runs = append(runs, run.New(info, data))
 	}
 	return runs, nil
+}
+
+func tempFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "servescope-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}
+
+func (j Job) readRun(ctx context.Context) (*run.Run, error) {
+	into, info := newParser(j.tool), run.Info{Sweep: j.sweep}
+	for i, file := range j.Files {
+		original, err := into.parse(input.NewMeter(ctx, 0, nil), files.File(file), j.original(i), io.Discard)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file.Path, err)
+		}
+		info.Originals = append(info.Originals, original)
+	}
+	data, err := into.Data()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", j.Files[0].Path, err)
+	}
+	info.ID, info.Name = idOf(mainFile(j.tool, info.Originals)), input.Printable(j.nameFor(data.Benchmark))
+	summarise(&info, data)
+	return run.New(info, data), nil
 }

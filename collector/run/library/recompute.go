@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"servescope/collector/archive"
 	"servescope/collector/input"
+	"servescope/collector/internal/files"
+	"servescope/collector/internal/format"
 	"servescope/collector/run"
-	"servescope/collector/run/aiperf"
 	"servescope/collector/run/internal/derivation"
 )
 
-var errChanged = errors.New("the run gained files in the meantime: try again")
+var errDamaged = errors.New("it is damaged")
 
 // A failed rebuild is tried again after retryFactor times as long as it took, and minRetryDelay at
 // least. Its cause may pass, and if it does not, the attempts cost little.
@@ -63,14 +65,15 @@ func (l *Library) Recompute(ctx context.Context, id string, progress func(done f
 		return old, err
 	}
 	info, err := l.withDraft(func(d *archive.Draft) (run.Info, error) {
-		data, err := l.derive(ctx, old, progress)
+		data, originals, err := l.derive(ctx, old, progress)
 		if err != nil {
 			return old, err
 		}
 		return commitData(ctx, d, id, data, mustExist(func(info *run.Info) error {
 			if !slices.Equal(info.Originals, old.Originals) {
-				return errChanged
+				return archive.ErrRunChanged
 			}
+			info.Originals = originals
 			return nil
 		}))
 	})
@@ -85,35 +88,44 @@ func (l *Library) Recompute(ctx context.Context, id string, progress func(done f
 	return info, nil
 }
 
-func (l *Library) derive(ctx context.Context, info run.Info, progress func(float64)) (*run.Data, error) {
+// derive also returns the Originals as this version describes them.
+func (l *Library) derive(ctx context.Context, info run.Info, progress func(float64)) (*run.Data, []run.Original, error) {
 	if info.IsSavedHistory() { // there are no files to derive it from
-		return l.readData(info.Derived)
+		data, err := l.readData(info.Derived)
+		return data, nil, err
 	}
-	var files aiperf.Files
-	if err := l.readOriginals(ctx, &files, info.Originals, progress); err != nil {
-		return nil, err
+	tool := format.OfKind(info.Originals[0].Format)
+	if tool == nil {
+		return nil, nil, fmt.Errorf("this version does not read %s", info.Originals[0].Format)
 	}
-	return files.Data()
+	into := newParser(tool)
+	originals, err := l.readKept(ctx, into, info.Originals, progress)
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := into.Data()
+	return data, originals, err
 }
 
-func (l *Library) readOriginals(ctx context.Context, into *aiperf.Files, originals []run.Original, progress func(float64)) error {
-	var kept []File
+func (l *Library) readKept(ctx context.Context, into parser, originals []run.Original, progress func(float64)) (read []run.Original, err error) {
+	var kept []files.File
 	for _, original := range originals {
-		file, err := statFile(l.runs.Path(original.Kept))
+		file, err := files.Stat(l.runs.Path(original.Kept))
 		if err != nil {
-			return fmt.Errorf("the kept copy of %s: %w", original.Name, err)
+			return nil, fmt.Errorf("the kept copy of %s: %w", original.Name, err)
 		}
 		kept = append(kept, file)
 	}
-	meter := input.NewMeter(ctx, totalSize(kept), progress)
+	meter := input.NewMeter(ctx, files.TotalSize(kept), progress)
 	for i, original := range originals {
-		again, err := kept[i].read(meter, into, original, nil)
+		again, err := into.parse(meter, kept[i], original, io.Discard)
 		if err == nil && again.Hash != original.Hash {
-			err = errors.New("it is damaged")
+			err = errDamaged
 		}
 		if err != nil {
-			return fmt.Errorf("the kept copy of %s: %w", original.Name, err)
+			return nil, fmt.Errorf("the kept copy of %s: %w", original.Name, err)
 		}
+		read = append(read, again)
 	}
-	return nil
+	return read, nil
 }

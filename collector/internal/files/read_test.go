@@ -1,4 +1,4 @@
-package library
+package files
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ type panickingWriter struct{}
 func (panickingWriter) Write([]byte) (int, error) { panic("a bad writer") }
 
 func TestAPanicWhileCopyingAFileIsItsError(t *testing.T) {
-	err := teeConcurrently(strings.NewReader("text"), panickingWriter{}, func(r io.Reader) error {
+	err := Tee(strings.NewReader("text"), panickingWriter{}, func(r io.Reader) error {
 		_, err := io.ReadAll(r)
 		return err
 	})

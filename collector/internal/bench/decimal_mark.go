@@ -1,4 +1,4 @@
-package aiperf
+package bench
 
 import (
 	"fmt"
@@ -9,9 +9,9 @@ import (
 	"servescope/collector/fleet"
 )
 
-// decimalMark is a CSV's decimal mark, or empty if its numbers do not reveal it. A spreadsheet saves the
+// DecimalMark is a CSV's decimal mark, or empty if its numbers do not reveal it. A spreadsheet saves the
 // file with the mark of its user's locale.
-type decimalMark string
+type DecimalMark string
 
 var (
 	// These match only numbers whose mark cannot be a thousands separator.
@@ -24,37 +24,39 @@ var (
 	digitSeparators = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "'", "", "’", "")
 )
 
-// detectDecimalMark returns the mark that most of the unambiguous numbers use.
-func detectDecimalMark(rows []row) decimalMark {
-	var points int
-	for _, r := range rows {
-		for column, i := range r.builtin {
-			// The "value" column holds info labels, such as versions, which are not numbers.
-			if cell := digitSeparators.Replace(r.cells[i]); column != "value" && pointNumber.MatchString(cell) {
-				points++
-			} else if column != "value" && commaNumber.MatchString(cell) {
-				points--
-			}
-		}
+// MarkVotes counts the numbers that can only have a decimal point, less those that can only have a comma.
+type MarkVotes int
+
+// Add counts a cell.
+func (v *MarkVotes) Add(cell string) {
+	if cell = digitSeparators.Replace(cell); pointNumber.MatchString(cell) {
+		*v++
+	} else if commaNumber.MatchString(cell) {
+		*v--
 	}
+}
+
+// Mark returns the mark that most of them use.
+func (v MarkVotes) Mark() DecimalMark {
 	switch {
-	case points > 0:
+	case v > 0:
 		return "."
-	case points < 0:
+	case v < 0:
 		return ","
 	}
 	return ""
 }
 
-func (n decimalMark) parse(cell string) (fleet.Reading, error) {
+// Parse reads a number. An empty cell is missing.
+func (n DecimalMark) Parse(cell string) (fleet.Reading, error) {
 	plain := digitSeparators.Replace(cell)
 	switch {
 	case plain == "":
 		return fleet.Reading{}, nil
 	case roundedExponent.MatchString(plain):
-		return fleet.Reading{}, fmt.Errorf("a spreadsheet has rounded %q; import AIPerf's own file, or save it with all digits", cell)
+		return fleet.Reading{}, fmt.Errorf("a spreadsheet has rounded %q; import the tool's own file, or save it with all digits", cell)
 	case n == "" && thousands.MatchString(plain):
-		return fleet.Reading{}, fmt.Errorf("%q may have a decimal mark or a thousands separator; import AIPerf's own file", cell)
+		return fleet.Reading{}, fmt.Errorf("%q may have a decimal mark or a thousands separator; import the tool's own file", cell)
 	}
 	whole, fraction, marked := plain, "", false
 	if n != "" {
@@ -70,11 +72,11 @@ func (n decimalMark) parse(cell string) (fleet.Reading, error) {
 	if err != nil {
 		return fleet.Reading{}, fmt.Errorf("%.40q is not a number", cell)
 	}
-	return nonNegative(v), nil
+	return NonNegative(v), nil
 }
 
-// label restores a label that a spreadsheet reformatted as a boolean or a number.
-func (n decimalMark) label(cell string) string {
+// Label restores a label that a spreadsheet reformatted as a boolean or a number.
+func (n DecimalMark) Label(cell string) string {
 	switch cell {
 	case "TRUE":
 		return "True"
@@ -82,7 +84,7 @@ func (n decimalMark) label(cell string) string {
 		return "False"
 	}
 	if strings.ContainsAny(cell, "., \u00a0\u202f'’") {
-		if value, _ := n.parse(cell); value.IsKnown() {
+		if value, _ := n.Parse(cell); value.IsKnown() {
 			v, _ := value.Get()
 			return strconv.FormatFloat(v, 'f', -1, 64)
 		}

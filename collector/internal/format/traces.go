@@ -1,7 +1,6 @@
-package importer
+package format
 
 import (
-	"bytes"
 	"io"
 	"regexp"
 
@@ -17,25 +16,26 @@ import (
 
 type addRow = func(*trace.Row) error
 
-type format struct {
-	name string
+// Trace is a format of traces, of which each file is one.
+type Trace struct {
+	Name string
 	// signature matches the beginning of the file, as UTF-8.
 	signature *regexp.Regexp
-	// passes is how often read goes through the file.
-	passes int
-	read   func(file *io.SectionReader, origin *trace.Origin, add addRow) error
+	// Passes is how often Read goes through the file.
+	Passes int
+	Read   func(file *io.SectionReader, origin *trace.Origin, add addRow) error
 }
 
 const startsAsJSON = `(?s)^\s*(\[\s*)?\{.*`
 
-var formats = []format{
+var traces = []*Trace{
 	{"slime dump", regexp.MustCompile(`(?s)^PK\x03\x04.*data\.pkl`), slime.DumpPasses,
 		func(file *io.SectionReader, origin *trace.Origin, add addRow) error {
 			return slime.ReadDump(file, file.Size(), input.MaxBytes, origin, add)
 		}},
 	{"slime cache", regexp.MustCompile(startsAsJSON + `"(cache_version|display_end_ts)"\s*:`), 1,
 		func(file *io.SectionReader, origin *trace.Origin, add addRow) error {
-			return slime.ReadCache(decodeBOM(file), origin, add)
+			return slime.ReadCache(validText(file), origin, add)
 		}},
 	textFormat("OTLP JSON", startsAsJSON+`"resource(Spans|_spans)"\s*:`, otlp.ReadFile),
 	textFormat("CacheRoute records", startsAsJSON+`"proxy_enqueue_ms"\s*:`, proxytrace.ReadJSON),
@@ -43,25 +43,13 @@ var formats = []format{
 	textFormat("CacheRoute records", `event: ?cacheroute_meta|"proxy_enqueue_ms"\s*:|^\s*data: ?\{.*chat\.completion`, proxytrace.ReadLines),
 }
 
-func textFormat(name, signature string, read func(io.Reader, addRow) error) format {
-	return format{name, regexp.MustCompile(signature), 1, func(file *io.SectionReader, _ *trace.Origin, add addRow) error {
-		return read(decodeBOM(file), add)
+func textFormat(name, signature string, read func(io.Reader, addRow) error) *Trace {
+	return &Trace{name, regexp.MustCompile(signature), 1, func(file *io.SectionReader, _ *trace.Origin, add addRow) error {
+		return read(validText(file), add)
 	}}
 }
 
-func decodeBOM(r io.Reader) io.Reader {
+// validText is files.Text, and also replaces bytes that are not UTF-8.
+func validText(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-}
-
-func recognise(content io.Reader) (format, error) {
-	head, err := io.ReadAll(decodeBOM(io.LimitReader(content, input.HeadBytes)))
-	for _, f := range formats {
-		if f.signature.Match(head) {
-			return f, nil
-		}
-	}
-	if err == nil && len(bytes.TrimSpace(head)) == 0 {
-		return format{}, errEmpty
-	}
-	return format{}, ErrNotTrace
 }

@@ -1,0 +1,76 @@
+// Package vllm reads what "vllm bench serve" writes with --save-result or --append-result, and what
+// benchmark_serving.py wrote before it.
+package vllm
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"servescope/collector/fleet"
+	"servescope/collector/internal/bench"
+	"servescope/collector/run"
+)
+
+const tool = "vllm bench serve"
+
+// Format is a JSON object for each run.
+var Format = bench.Sweep(tool, matches, bench.SplitValues, read)
+
+func matches(head *bench.Head) bool {
+	return head.Has("completed", "duration") && (head.Has("model_id") || head.Has("date", "backend"))
+}
+
+// ownLabels are the strings that the tool writes. Any other is the user's, from --metadata.
+var ownLabels = []string{"date", "backend", "endpoint_type", "model_id", "tokenizer_id", "request_rate", "burstiness"}
+
+var apis = map[bench.Text]bench.Text{"vllm": bench.Completions, "openai": bench.Completions, "openai-chat": bench.Chat}
+
+func read(d *jsontext.Decoder) (*run.Data, error) {
+	result, err := bench.ReadServing(d, func(string) error { return d.SkipValue() })
+	if err != nil {
+		return nil, err
+	}
+	// The date is the client's local time when it saved the file. Its zone is not stated.
+	end, _ := time.Parse("20060102-150405", string(result.Fields["date"]))
+	data, err := result.Data("e2el", end)
+	if err != nil {
+		return nil, err
+	}
+	settingsOf(result).Describe(data)
+	data.Benchmark.Tool = run.Tool{Name: tool}
+	data.Benchmark.Definitions = run.Definitions{
+		TTFT: bench.ToFirstChunk, TPOT: bench.PerRequest, ITL: bench.ChunkGap, E2E: bench.ToLastChunk,
+		InputTokens: bench.ByEither, OutputTokens: bench.ByServer, Duration: bench.WallClock, Percentiles: bench.Interpolated,
+	}
+	return data, nil
+}
+
+func settingsOf(result *bench.Serving) bench.Settings {
+	fields := result.Fields
+	backend := cmp.Or(fields["backend"], fields["endpoint_type"])
+	s := bench.Settings{
+		bench.Model: fields["model_id"], bench.Tokenizer: fields["tokenizer_id"], bench.RequestLimit: fields["num_prompts"],
+		bench.API: cmp.Or(apis[backend], backend),
+	}
+	s.SetLoad(result.Load())
+	switch burstiness := fields["burstiness"]; {
+	case fields["ramp_up_strategy"] != "":
+		s[bench.RequestRate] = fields["ramp_up_start_rps"] + " to " + fields["ramp_up_end_rps"]
+	case !s[bench.RequestRate].Number().IsKnown():
+	case burstiness == "" || burstiness.Number() == fleet.Known(1):
+		s[bench.Arrivals] = bench.Poisson
+	case burstiness == "Infinity":
+		s[bench.Arrivals] = bench.Constant
+	default:
+		s[bench.Arrivals] = "gamma, burstiness " + burstiness
+	}
+	for _, name := range result.Labels {
+		if _, taken := s[name]; !taken && !slices.Contains(ownLabels, name) {
+			s[name] = fields[name]
+		}
+	}
+	return s
+}

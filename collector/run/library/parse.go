@@ -1,0 +1,51 @@
+package library
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"slices"
+
+	"servescope/collector/input"
+	"servescope/collector/internal/bench"
+	"servescope/collector/internal/files"
+	"servescope/collector/run"
+)
+
+// headBytes is less than any record, and holds its id or its time.
+const headBytes = 200
+
+// parser reads the files of one run.
+type parser struct {
+	bench.Reader
+	tool *bench.Format
+}
+
+func newParser(tool *bench.Format) parser { return parser{tool.NewReader(), tool} }
+
+// parse reads a file. In the same pass it sets the Original's hashes and size, and copies the content to keep.
+func (p parser) parse(meter *input.Meter, file files.File, original run.Original, keep io.Writer) (run.Original, error) {
+	hash, seen := sha256.New(), &measure{}
+	err := file.Stream(meter, func(content io.Reader) error {
+		return files.Tee(content, io.MultiWriter(hash, seen, keep), func(tee io.Reader) error {
+			return p.Read(original.Format, original.Name, files.Text(tee))
+		})
+	})
+	original.Hash, original.Bytes = hex.EncodeToString(hash.Sum(nil)), seen.bytes
+	if slices.Contains(p.tool.Growing, original.Format) {
+		original.Head = fmt.Sprintf("%.16x", sha256.Sum256(seen.head))
+	}
+	return original, err
+}
+
+// measure counts what is written to it, and keeps the beginning.
+type measure struct {
+	bytes int64
+	head  []byte
+}
+
+func (m *measure) Write(p []byte) (int, error) {
+	m.bytes, m.head = m.bytes+int64(len(p)), append(m.head, p[:min(len(p), headBytes-len(m.head))]...)
+	return len(p), nil
+}
