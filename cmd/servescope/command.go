@@ -35,7 +35,7 @@ SERVESCOPE_DATA_DIR. In a variable, commas or spaces separate repeated values.`,
 		},
 	}
 	settings.register(command.Flags())
-	command.AddCommand(newImportCommand(settings), newOpenCommand(settings), newRecomputeCommand(settings), newCompareCommand(settings), newDiagnoseCommand(settings))
+	command.AddCommand(newImportCommand(settings), newOpenCommand(settings), newRecomputeCommand(settings), newCompareCommand(settings), newDiagnoseCommand(settings), newStatusCommand(settings))
 	command.CompletionOptions.HiddenDefaultCmd = true
 	return command
 }

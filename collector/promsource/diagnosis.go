@@ -44,6 +44,30 @@ func (d *Diagnosis) Warnings() (n int) {
 	return n
 }
 
+// Coverage words the Checks: those that were made, and those that never were, grouped by what they need.
+func (d *Diagnosis) Coverage() (checked, unchecked []string) {
+	// A check that was made for mostOfTheTime needs no figure. The rest is the first minutes of new Instances.
+	const mostOfTheTime = 0.98
+	var needs []string
+	names := map[string][]string{}
+	for _, check := range d.Checks {
+		switch share := float64(check.Checked) / float64(max(check.Applies, 1)); {
+		case share >= mostOfTheTime:
+			checked = append(checked, check.Name)
+		case share > 0:
+			checked = append(checked, fmt.Sprintf("%s (%.0f %% of the time)", check.Name, max(100*share, 1)))
+		default:
+			if names[check.Needs] = append(names[check.Needs], check.Name); !slices.Contains(needs, check.Needs) {
+				needs = append(needs, check.Needs)
+			}
+		}
+	}
+	for _, need := range needs {
+		unchecked = append(unchecked, fmt.Sprintf("%s (needs %s)", strings.Join(names[need], ", "), need))
+	}
+	return checked, unchecked
+}
+
 const (
 	// There is doubt if samples cover under leastCovered of the range, or gaps are over mostMissing of the time since the first.
 	leastCovered, mostMissing = 0.5, 0.1
