@@ -14,7 +14,6 @@ import (
 
 	"servescope/cmd/internal/program"
 	"servescope/collector"
-	"servescope/collector/demo"
 	"servescope/collector/finding"
 	"servescope/collector/promsource"
 	"servescope/handlers"
@@ -47,10 +46,10 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 
 	log := slog.New(slog.NewTextHandler(stderr, nil))
 	loop := collector.Options{Interval: s.poll, Retention: time.Duration(s.retention.Duration), Now: time.Now, Log: log}
-	var simulated *demo.Fleet
+	simulated := &simulation{}
 	if s.demo > 0 {
-		if simulated, err = demo.Start(demo.Config{Instances: s.demo, Tour: true}); err != nil {
-			return fmt.Errorf("start the demo: %w", err)
+		if simulated, err = startSimulation(s.demo); err != nil {
+			return err
 		}
 		cleanup.add(simulated.Close)
 	}
@@ -64,7 +63,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	}
 	defer client.Close()
 	store, err := s.openStore(client)
-	if err := cmp.Or(err, connectSources(s, simulated, client, &loop, &cleanup)); err != nil {
+	if err := cmp.Or(err, connectSources(s, simulated.Fleet, client, &loop, &cleanup)); err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
@@ -83,6 +82,8 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	stores.connect(ctx, s, &loop)
 	if store != nil {
 		followStore(ctx, store, stores, &loop)
+	} else if s.demo > 0 {
+		loop.Assessor.Adopt(simulated.learnPast(ctx, client, thresholds))
 	}
 	loop.Assessor.Resume(loop.Previous.Findings)
 	alerts.Client, alerts.TimeToResume, alerts.Simulated = client, thresholds.TimeToResume(), s.demo > 0
@@ -113,8 +114,8 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	console := browsableURL(listener.Addr().(*net.TCPAddr))
-	if simulated != nil {
-		background.Go(func() { sendSimulatedTraces(ctx, simulated, console, access.Token, log) })
+	if s.demo > 0 {
+		background.Go(func() { sendSimulatedTraces(ctx, simulated.Fleet, console, access.Token, log) })
 	}
 	if err := publishURL(stores.folder.Path, cmp.Or(access.PublicURL.String(), console), &cleanup); err != nil {
 		log.Warn("import and open will not find this server", "error", err)

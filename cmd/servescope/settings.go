@@ -14,6 +14,7 @@ import (
 
 	"servescope/cmd/internal/program"
 	"servescope/collector/cacheroute"
+	"servescope/collector/demo"
 	"servescope/collector/finding"
 	"servescope/collector/host"
 	"servescope/handlers"
@@ -142,7 +143,9 @@ func (s *settings) validate() error {
 }
 
 func (s *settings) readThresholds() (*finding.Thresholds, error) {
-	if s.thresholds == "" {
+	if s.thresholds == "" && s.demo > 0 {
+		return finding.ParseThresholds([]byte(demo.SLOs), s.poll)
+	} else if s.thresholds == "" {
 		return finding.Defaults(s.poll), nil
 	}
 	thresholds, err := finding.ReadThresholds(s.thresholds, s.poll)

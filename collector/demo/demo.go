@@ -41,6 +41,8 @@ type Config struct {
 	Rough, Lulls bool
 	// Tour injects one fault of each main kind, one after another, in an endless loop.
 	Tour bool
+	// Past is how long before the start its engines began to serve. They can be scraped as of that time, by setting Now back.
+	Past time.Duration
 	Seed uint64
 	// Now is the fleet's clock. Requests call it concurrently.
 	Now func() time.Time

@@ -137,7 +137,7 @@ func newPage(w *world, engine *instance, pools ...*workload) seriesBuilder {
 		pools:     pools,
 		gauges:    map[*workload][]func(activity){},
 		observers: map[*workload][]func(*tick){},
-		counted:   w.started.Add(-warmUp).Truncate(time.Second),
+		counted:   w.started.Add(-w.past - warmUp).Truncate(time.Second),
 	}}
 }
 

@@ -11,6 +11,7 @@ import (
 // world is everything that is simulated.
 type world struct {
 	started time.Time
+	past    time.Duration
 	rough   bool
 	variety
 	demand       *demand
@@ -67,7 +68,7 @@ type instance struct {
 
 func newWorld(config Config) *world {
 	random := rand.New(rand.NewPCG(config.Seed, 0))
-	w := &world{started: config.Now(), rough: config.Rough, variety: newVariety(config), faultTargets: map[string]*faultTarget{}}
+	w := &world{started: config.Now(), past: config.Past, rough: config.Rough, variety: newVariety(config), faultTargets: map[string]*faultTarget{}}
 	w.demand = &demand{newWave(random), newEpisodes(config.Rough, fleetBursts, random), newEpisodes(config.Lulls, lulls, random), w.nightLevel}
 	registered := w.started.Add(-9 * time.Hour)
 	for i, items := range []int{18_420, 7_315} {

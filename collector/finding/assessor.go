@@ -20,6 +20,9 @@ type Assessor struct {
 	rollouts    map[rolloutKey]*rollout
 	sources     map[fleet.Place]*sourceState
 	baselines   baselines
+	models      map[string]*modelState
+	// modelLimits caches limitsOf.
+	modelLimits map[string]*limits
 	// sharedSince has the start of each finding that most replicas of a model share.
 	sharedSince map[fleet.FindingKey]time.Time
 	// resumed is nil unless Resume was called.
@@ -44,11 +47,12 @@ func NewAssessor(thresholds *Thresholds) *Assessor {
 		limits: &thresholds.limits, instances: map[fleet.Key]*instanceState{}, groups: map[groupKey]*group{},
 		deployments: map[string]*deployment{}, sources: map[fleet.Place]*sourceState{}, gpuOwners: map[string]int{},
 		baselines: baselines{byName: map[string]*keptBaseline{}}, sharedSince: map[fleet.FindingKey]time.Time{},
+		models: map[string]*modelState{}, modelLimits: map[string]*limits{},
 		rollouts: map[rolloutKey]*rollout{}, addresses: map[address]bool{}, pools: map[string]pool{}, downSources: map[fleet.Key]*fleet.SourceStatus{},
 	}
 }
 
-// Assess gives a Snapshot that is not sealed yet its Findings, Verdicts and Checks.
+// Assess gives a Snapshot that is not sealed yet its Findings, Verdicts, Services and Checks.
 func (a *Assessor) Assess(s *fleet.Snapshot) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -59,11 +63,9 @@ func (a *Assessor) Assess(s *fleet.Snapshot) {
 
 	var pending, hasEngines bool
 	checks := newChecks()
-	e := &evidence{limits: a.limits, now: s.At, started: a.started}
-	for i := range rules {
-		e.disabled = append(e.disabled, a.limits.disabled[rules[i].name])
-	}
+	e := &evidence{now: s.At, started: a.started}
 	for i, in := range s.Instances {
+		e.useLimits(a.limitsOf(in.ModelName()))
 		e.Instance, e.instanceState, e.downSource = in, a.inOrder[i], a.downSources[in.Key]
 		e.accountedFor = in.State == fleet.Gone && (e.replaced || a.addresses[addressOf(in)] || a.isEmptied(in.Proxy))
 		e.sharesGPUs = a.gpuOwners[firstGPU(in)] > 1
@@ -76,9 +78,10 @@ func (a *Assessor) Assess(s *fleet.Snapshot) {
 	a.judgeDeployments(s)
 	foldRelayedErrors(s.Instances)
 	a.mergeShared(s)
+	pending = a.judgeModels(s) || pending
 	a.judgeSources(s)
 	pending = a.resumeFindings(s) || pending
-	s.Heat, s.Checks = a.limits.GPUHot.heat(), finishChecks(checks, a.limits, hasEngines)
+	s.Heat, s.Checks = a.limits.GPUHot.heat(), finishChecks(append(checks, a.sloCheck(s)), a.limits, hasEngines)
 	s.Undecided = pending && s.At.Sub(a.started) <= 2*duration(a.limits.Delays.FireAfterS)
 }
 
@@ -102,8 +105,8 @@ func (a *Assessor) gather(s *fleet.Snapshot) {
 			state = &instanceState{firstSeen: s.At, replaced: a.wasReplacedEarlier(s, in)}
 			a.instances[in.Key] = state
 		}
-		if state.observe(in, a.limits, s.At) && in.Role() != fleet.RoleRouter {
-			a.baselines.observe(in, state, a.limits.SlowForLoad, s.At)
+		if limits := a.limitsOf(in.ModelName()); state.observe(in, limits, s.At) && in.Role() != fleet.RoleRouter {
+			a.baselines.observe(in, state, limits.SlowForLoad, s.At)
 		}
 		state.listerIsUp = lister == nil || lister.Health.Up()
 		a.addToGroups(in, state, s.At)

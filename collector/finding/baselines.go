@@ -133,6 +133,12 @@ func (a *Assessor) KeepBaselines(ctx context.Context, store BaselineStore) (sour
 	a.baselines.store = store
 	saved, err := store.Load(ctx)
 	for name, data := range saved {
+		if model, isModel := strings.CutPrefix(name, modelPrefix); isModel {
+			if unreadable := a.restoreModel(model, data); unreadable != nil {
+				err = fmt.Errorf("%s: %w", name, unreadable)
+			}
+			continue
+		}
 		kept := &keptBaseline{model: &baseline.Model{}, isClass: strings.HasPrefix(name, "class "), settled: true}
 		if unreadable := json.Unmarshal(data, kept.model); unreadable != nil {
 			err = fmt.Errorf("%s: %w", name, unreadable)
@@ -148,6 +154,7 @@ func (a *Assessor) KeepBaselines(ctx context.Context, store BaselineStore) (sour
 func (a *Assessor) Adopt(other *Assessor) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.adoptModels(other)
 	for name, own := range a.baselines.byName {
 		if theirs := other.baselines.byName[name]; theirs != nil && theirs.model.Ready() && !own.isClass && !own.settled {
 			*own.model, own.dirty = *theirs.model.Clone(), true
@@ -157,7 +164,7 @@ func (a *Assessor) Adopt(other *Assessor) {
 
 type baselineSink struct{ *Assessor }
 
-func (baselineSink) Failure() string { return "Learnt speeds are not being saved" }
+func (baselineSink) Failure() string { return "Learnt speeds and SLO budgets are not being saved" }
 
 func (s baselineSink) Write(ctx context.Context, update source.Update) error {
 	now := update.Snapshot.At
@@ -179,6 +186,7 @@ func (a *Assessor) saveBaselines(ctx context.Context, now time.Time, limit int, 
 			kept.dirty, kept.savedAt, taken = false, now, append(taken, kept)
 		}
 	}
+	a.encodeModels(encoded, now)
 	a.mu.Unlock()
 	if len(encoded) == 0 || a.baselines.store == nil {
 		return nil

@@ -71,7 +71,7 @@ func (a *Assessor) judgeDeployments(s *fleet.Snapshot) {
 		if d := a.deployments[name]; d.split() && a.transfersAreStuck(d) {
 			d.judgeStuck(s, name)
 		} else if d.split() {
-			d.judge(s, name, a.limits, a.started)
+			d.judge(s, name, a.limitsOf(name), a.started)
 		} else {
 			d.alerts = nil
 		}

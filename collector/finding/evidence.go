@@ -31,6 +31,16 @@ type evidence struct {
 	folding []firingRule
 }
 
+func (e *evidence) useLimits(l *limits) {
+	if e.limits == l {
+		return
+	}
+	e.limits, e.disabled = l, e.disabled[:0]
+	for i := range rules {
+		e.disabled = append(e.disabled, l.disabled[rules[i].name])
+	}
+}
+
 // easing is how far a value must fall back before a finding that fires may clear.
 const easing = 0.85
 
@@ -76,12 +86,7 @@ func percent(share float64) string {
 	return fmt.Sprintf("%.0f %%", 100*share)
 }
 
-func latency(seconds float64) string {
-	if seconds < 1 {
-		return fmt.Sprintf("%.0f ms", 1000*seconds)
-	}
-	return fmt.Sprintf("%.1f s", seconds)
-}
+func latency(seconds float64) string { return fleet.FormatLatency(seconds) }
 
 func requests(n float64) string {
 	if math.Round(n) == 1 {

@@ -49,6 +49,7 @@ const (
 	slowTransfer    = "slow_transfer"
 	prefillBound    = "prefill_bound"
 	decodeBound     = "decode_bound"
+	sloBurn         = "slo_burn"
 	admission       = "admission"
 	reportOld       = "report_old"
 	unreadableField = "unreadable_field"
@@ -58,7 +59,7 @@ const (
 var Rules = ruleNames()
 
 func ruleNames() []string {
-	names := []string{poolEmpty, prefillBound, decodeBound}
+	names := []string{poolEmpty, prefillBound, decodeBound, sloBurn}
 	for i := range rules {
 		names = append(names, rules[i].name)
 	}

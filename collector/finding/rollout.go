@@ -96,8 +96,8 @@ func (a *Assessor) measureRollouts(now time.Time) {
 		if ro.newest, ro.previous = nil, nil; len(all) > 1 && all[0].began.After(all[1].began) {
 			// The previous one is the one that ran last, since a later one may have been rolled back.
 			ro.newest, ro.previous = all[0], slices.MaxFunc(all[1:], func(a, b *revision) int { return a.seen.Compare(b.seen) })
-			ro.newest.measure(a.limits.SlowForLoad)
-			ro.previous.measure(a.limits.SlowForLoad)
+			ro.newest.measure(a.limitsOf(key.model).SlowForLoad)
+			ro.previous.measure(a.limitsOf(key.model).SlowForLoad)
 		} else if len(all) == 0 {
 			delete(a.rollouts, key)
 		}

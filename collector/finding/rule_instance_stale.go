@@ -56,7 +56,7 @@ const handover = 2 * time.Minute
 
 // noteTurnover lists the Instance with its peers if it has lately joined or vanished, and has no match yet.
 func (a *Assessor) noteTurnover(in *fleet.Instance, state *instanceState, now time.Time) {
-	lately := duration(a.limits.InstanceStale.VanishedForS)
+	lately := duration(a.limitsOf(in.ModelName()).InstanceStale.VanishedForS)
 	if in.State == fleet.Gone {
 		if state.goneAt = in.Liveness.GoneAt; !state.replaced && now.Sub(state.goneAt) <= lately {
 			state.peers.left = append(state.peers.left, state)

@@ -27,7 +27,7 @@ func checkQueueBuildup(e *evidence) fleet.Finding {
 		}
 	} else if p95, slow := e.slow(queueTail); slow {
 		found = fleet.Finding{
-			Summary: "Requests queue for " + latency(p95) + " (p95)", Chart: "queue_time", Excess: p95 / limits.P95S,
+			Summary: "Requests queue for " + p95.String() + " (p95)", Chart: "queue_time", Excess: p95.seconds() / limits.P95S,
 			Evidence: overLimit("Queue time", p95, limits.P95S),
 		}
 	} else if split, slow := e.firstTokensMostlyQueue(); slow {

@@ -20,7 +20,7 @@ func checkSlowDecode(e *evidence) fleet.Finding {
 		return fleet.Finding{}
 	}
 	return fleet.Finding{
-		Severity: fleet.Warning, Label: "slow decode", Summary: "Each token takes " + latency(p95) + " (p95)", Chart: "tpot", Excess: p95 / e.limits.SlowDecode.P95S,
+		Severity: fleet.Warning, Label: "slow decode", Summary: "Each token takes " + p95.String() + " (p95)", Chart: "tpot", Excess: p95.seconds() / e.limits.SlowDecode.P95S,
 		Evidence: overLimit("TPOT", p95, e.limits.SlowDecode.P95S),
 		Advice:   "Lower the engine's batch limit, or its prefill chunk if long prompts interrupt decoding.",
 	}

@@ -37,7 +37,7 @@ func (e *evidence) firstTokensOverLimit() fleet.Finding {
 	}
 	limit := e.limits.SlowFirstToken.P95S
 	return fleet.Finding{
-		Severity: fleet.Warning, Label: "slow TTFT", Summary: "First tokens take " + latency(p95) + " (p95)", Chart: "ttft", Rank: magnitude(p95), Excess: p95 / limit,
+		Severity: fleet.Warning, Label: "slow TTFT", Summary: "First tokens take " + p95.String() + " (p95)", Chart: "ttft", Rank: magnitude(p95.seconds()), Excess: p95.seconds() / limit,
 		Evidence: overLimit("TTFT", p95, limit) + " " + splitFirstToken(e.activeMinute()).describe(), Advice: "See in a slow request's trace where the time goes.",
 	}
 }

@@ -40,24 +40,32 @@ func (m *instanceState) observeTails(latest *fleet.ActivityView, limits *limits)
 
 // slow returns the last minute's p95 if that is over the limit. A burst stays in that figure for a
 // minute after it has passed, so it does not begin to count while new requests are fast.
-func (e *evidence) slow(of tail) (p95 float64, slow bool) {
+func (e *evidence) slow(of tail) (_ slowTail, slow bool) {
 	minute := e.activeMinute()
 	if minute == nil || e.firing == fleet.Healthy && e.fastSince[of] >= 1/tailShare {
-		return 0, false
+		return slowTail{}, false
 	}
 	return tailOver(minute.Histogram(tails[of]), e.threshold(e.limits.p95(of)))
 }
 
 // tailOver does not trust a p95 that is only interpolated past the limit: vLLM has one bucket from
 // 1 to 2.5 s. Either whole buckets or the exact mean must lie beyond it.
-func tailOver(h fleet.Histogram, limit float64) (p95 float64, over bool) {
+func tailOver(h fleet.Histogram, limit float64) (_ slowTail, over bool) {
 	all, beyond := countBeyond(h, limit)
 	if byBuckets, byMean := beyond >= fewestSlow && beyond > tailShare*all, all >= fewestSlow && h.Sum > limit*all; !byBuckets && !byMean {
-		return 0, false
+		return slowTail{}, false
 	}
-	p95, known := h.Quantile(1 - tailShare).Get()
-	return p95, known && p95 > limit
+	t := slowTail{h.Percentile(1 - tailShare), h.Sum / all}
+	return t, t.seconds() > limit
 }
+
+// slowTail is a p95, and the mean of the same requests.
+type slowTail struct {
+	fleet.Percentile
+	meanS float64
+}
+
+func (t slowTail) seconds() float64 { return orZero(t.Estimate) }
 
 func countBeyond(h fleet.Histogram, limit float64) (all, beyond float64) {
 	for _, b := range h.Buckets {
@@ -69,6 +77,10 @@ func countBeyond(h fleet.Histogram, limit float64) (all, beyond float64) {
 	return all, beyond
 }
 
-func overLimit(what string, p95, limit float64) string {
-	return fmt.Sprintf("%s p95 is %s over the last minute (limit %s).", what, latency(p95), latency(limit))
+// overLimit adds the mean, which is exact, to a p95 that is only a range.
+func overLimit(what string, p95 slowTail, limit float64) string {
+	if p95.Coarse() {
+		return fmt.Sprintf("%s p95 is %s over the last minute (limit %s), with a mean of %s.", what, p95, latency(limit), latency(p95.meanS))
+	}
+	return fmt.Sprintf("%s p95 is %s over the last minute (limit %s).", what, p95, latency(limit))
 }

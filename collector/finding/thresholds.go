@@ -43,10 +43,14 @@ type limits struct {
 	GPUStraggler   gpuStragglerLimits   `yaml:"gpu_straggler"`
 	GPUFault       gpuFaultLimits       `yaml:"gpu_fault"`
 	LinkDegraded   linkDegradedLimits   `yaml:"link_degraded"`
+	SLOBurn        sloBurnLimits        `yaml:"slo_burn"`
+	Headroom       headroomLimits       `yaml:"headroom"`
 
 	disabled map[string]bool
 	// given has each "section.key" that the operator has set to another value than its default.
-	given map[string]bool
+	given   map[string]bool
+	slos    []objective
+	byModel []modelLimits
 }
 
 // defaultPoll is the interval for which the default delays are given.

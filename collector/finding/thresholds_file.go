@@ -30,9 +30,18 @@ func ReadThresholds(path string, poll time.Duration) (*Thresholds, error) {
 	if err != nil {
 		return nil, err
 	}
+	t, err := ParseThresholds(text, poll)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return t, nil
+}
+
+// ParseThresholds is ReadThresholds for the text of such a file.
+func ParseThresholds(text []byte, poll time.Duration) (*Thresholds, error) {
 	t := Defaults(poll)
 	if err := t.limits.parse(text); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, err
 	}
 	return t, nil
 }
@@ -55,7 +64,13 @@ func (t *limits) parse(text []byte) error {
 	if t.GPUHot.WarningC > t.GPUHot.CriticalC {
 		return fmt.Errorf("gpu_hot: warning_celsius (%g) is above critical_celsius (%g)", t.GPUHot.WarningC, t.GPUHot.CriticalC)
 	}
-	return nil
+	for _, entry := range t.byModel {
+		own := t.clone()
+		if err := errors.Join(own.apply(entry), own.SLOBurn.check()); err != nil {
+			return fmt.Errorf("%s: %s: %w", modelsSection, entry.models.text, err)
+		}
+	}
+	return t.SLOBurn.check()
 }
 
 func mistake(at *yaml.Node, format string, args ...any) error {
@@ -87,8 +102,13 @@ func eachEntry(mapping *yaml.Node, what string, visit func(key, value *yaml.Node
 }
 
 func (t *limits) setSection(name, entries *yaml.Node) error {
-	if name.Value == disabledSection {
+	switch name.Value {
+	case disabledSection:
 		return t.disable(entries)
+	case slosSection:
+		return t.addSLOs(entries)
+	case modelsSection:
+		return eachEntry(entries, modelsSection, t.addModelLimits)
 	}
 	var sections, keys []string
 	var own []setting
@@ -99,7 +119,7 @@ func (t *limits) setSection(name, entries *yaml.Node) error {
 		}
 	}
 	if own == nil {
-		return mistake(name, "there is no section %q. Use %s or %s", name.Value, strings.Join(slices.Compact(sections), ", "), disabledSection)
+		return mistake(name, "there is no section %q. Use %s or %s", name.Value, strings.Join(append(slices.Compact(sections), slosSection, modelsSection), ", "), disabledSection)
 	}
 	return eachEntry(entries, name.Value, func(key, value *yaml.Node) error {
 		i := slices.Index(keys, key.Value)

@@ -1,0 +1,286 @@
+package finding
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"servescope/collector/fleet"
+)
+
+type sloBurnLimits struct {
+	ShortS       float64 `yaml:"short_seconds" default:"300" min:"1" max:"86400"`
+	LongS        float64 `yaml:"long_seconds" default:"3600" min:"1" max:"604800"`
+	Rate         float64 `yaml:"burn_rate" default:"6" min:"1"`
+	CriticalRate float64 `yaml:"critical_burn_rate" default:"14.4" min:"1"`
+	// AtLeast keeps a few misses in a quiet time from being a finding.
+	AtLeast    float64 `yaml:"at_least" default:"5" min:"1"`
+	BudgetDays float64 `yaml:"budget_days" default:"7" min:"0.001" max:"400"`
+}
+
+func (l sloBurnLimits) budgetS() float64 { return l.BudgetDays * 86400 }
+
+func (l sloBurnLimits) check() error {
+	if l.ShortS > l.LongS {
+		return fmt.Errorf("%s: short_seconds (%g) is above long_seconds (%g)", sloBurn, l.ShortS, l.LongS)
+	}
+	return nil
+}
+
+// missLimits returns the shares of misses from which it is a warning and critical. They are capped,
+// since with a target of 90 % no burn rate is above 10.
+func (l sloBurnLimits) missLimits(target float64) (warning, critical float64) {
+	allowed := 1 - target
+	return min(l.Rate*allowed, (1+allowed)/2), min(l.CriticalRate*allowed, 0.9)
+}
+
+// burnState is the alert of one SLO on one model.
+type burnState struct {
+	alerts alertStates
+	// spenders are the first of the replicas that missed when the condition last held.
+	spenders []fleet.Key
+	// wasFolded says that another finding explained it at the last poll.
+	wasFolded bool
+}
+
+// burnEvidence is what the rule may look at.
+type burnEvidence struct {
+	model  *fleet.Model
+	slo    *fleet.SLO
+	minute fleet.Attainment
+	// recent are the spenders of the short window.
+	recent []fleet.Spender
+	limits *limits
+}
+
+// missedShare counts only the certain misses, so that a wide bucket begins no finding.
+func missedShare(a fleet.Attainment) float64 { return a.Missed / max(a.Total, 1e-9) }
+
+// hasRecovered reports whether the last minute is under the limit, which the windows follow only later.
+func (e *burnEvidence) hasRecovered() bool {
+	limit, _ := e.limits.SLOBurn.missLimits(e.slo.Target)
+	return missedShare(e.minute) < easing*limit
+}
+
+func (e *burnEvidence) check(firing bool) fleet.Finding {
+	slo, limits := e.slo, e.limits.SLOBurn
+	limit, critical := limits.missLimits(slo.Target)
+	share, threshold := min(missedShare(slo.Short.Attainment), missedShare(slo.Long.Attainment)), limit
+	if firing {
+		threshold *= easing
+	} else if e.hasRecovered() || slo.Short.Missed < limits.AtLeast || slo.Long.SeenS < min(e.limits.Delays.AverageOverS, limits.ShortS)/2 {
+		return fleet.Finding{}
+	}
+	if share < threshold-rounding {
+		return fleet.Finding{}
+	}
+	allowed := 1 - slo.Target
+	found := fleet.Finding{
+		Rule: sloBurn, Place: fleet.Place{Name: e.model.Name}, Severity: fleet.Warning, Rank: rankAbove(instanceStale), Excess: share / limit,
+		Label: slo.Signal.Title() + " SLO", Chart: string(slo.Signal),
+		Summary: fmt.Sprintf("It spends its %s budget %.0f× too fast", slo.Signal.Title(), missedShare(slo.Short.Attainment)/allowed),
+		Evidence: fmt.Sprintf("The SLO is %s. %s missed it %s, and %s (limit %s in both).%s", slo.Objective, atLeastIfUnsure(slo.Short.Attainment),
+			e.over(slo.Short), e.longWindow(), percent(limit), e.topSpender()),
+		Advice: "No other finding explains it. See on the model's page which replicas miss it. If all do, add replicas or lower the load.",
+	}
+	if slo.Signal == fleet.SLOOnErrors {
+		found.Label = "error SLO"
+		found.Summary = fmt.Sprintf("It spends its error budget %.0f× too fast", missedShare(slo.Short.Attainment)/allowed)
+		found.Advice = "No other finding explains it. See on the model's page which replicas fail, and read their logs."
+	}
+	if share >= critical {
+		found.Severity = fleet.Critical
+	}
+	return found
+}
+
+func atLeastIfUnsure(a fleet.Attainment) string {
+	if a.Unsure > 0 {
+		return "At least " + percent(missedShare(a))
+	}
+	return percent(missedShare(a))
+}
+
+// over words a window, or the part of it that had data.
+func (*burnEvidence) over(w fleet.SLOWindow) string {
+	if w.SeenS < 0.9*w.LengthS {
+		return "in the " + fleet.FormatDuration(w.SeenS) + " seen of the last " + fleet.FormatDuration(w.LengthS)
+	}
+	return "in the last " + fleet.FormatDuration(w.LengthS)
+}
+
+func (e *burnEvidence) longWindow() string {
+	return percent(missedShare(e.slo.Long.Attainment)) + " " + e.over(e.slo.Long)
+}
+
+// topSpender names a replica that has most of the misses without having most of the traffic.
+func (e *burnEvidence) topSpender() string {
+	if len(e.recent) == 0 || e.recent[0].Share < 0.5 || e.recent[0].Share < 1.5*e.recent[0].TrafficShare {
+		return ""
+	}
+	top := e.recent[0]
+	return fmt.Sprintf(" %s has %s of the misses, with %s of the traffic.", top.Instance.ID, percent(top.Share), percent(top.TrafficShare))
+}
+
+// cannotEnd reports whether a lower burn rate may be only for lack of data: a replica that missed cannot be
+// read, or requests are held and none is timed.
+func (e *burnEvidence) cannotEnd(b *burnState) bool {
+	if e.model.Engines != nil && e.minute.Total == 0 && e.model.Engines.Gauge(fleet.Running).Plus(e.model.Engines.Gauge(fleet.Waiting)).AtLeast(1) {
+		return true
+	}
+	return e.slo.Reporting < e.slo.Of && slices.ContainsFunc(e.model.Instances, func(in *fleet.Instance) bool {
+		isUnread := in.State != fleet.Gone && !in.InTransition() && in.Engine != nil && in.Engine.Up < in.Engine.Targets
+		return isUnread && slices.Contains(b.spenders, in.Key)
+	})
+}
+
+// step returns the finding, if it fires, and the finding that explains it, if one does.
+func (b *burnState) step(e *burnEvidence, s *fleet.Snapshot) (found fleet.Finding, cause *fleet.Finding) {
+	t := e.limits.Delays.timing(s.At, e.readAt(s.At))
+	if e.slo.Reporting > 0 && !e.limits.disabled[sloBurn] {
+		found = e.check(b.alerts.isFiring(0))
+	}
+	if found.Severity == fleet.Healthy && (e.slo.Reporting == 0 || b.alerts.isFiring(0) && e.cannotEnd(b)) {
+		b.alerts.stepUnobserved(0, t)
+	} else {
+		b.alerts.step(0, found, t)
+	}
+	if !b.alerts.isFiring(0) {
+		b.spenders, b.wasFolded = nil, false
+		return fleet.Finding{}, nil
+	}
+	for _, spender := range e.recent[:min(len(e.recent), maxSpenders)] {
+		if !slices.Contains(b.spenders, spender.Instance) && len(b.spenders) < maxInstancesNamed {
+			b.spenders = append(b.spenders, spender.Instance)
+		}
+	}
+	// What is left in the windows of a cause that has ended must not become a finding without a cause.
+	if cause = e.cause(s); cause == nil && b.wasFolded && e.slo.Reporting > 0 && e.hasRecovered() && !e.cannotEnd(b) {
+		*b = burnState{}
+		return fleet.Finding{}, nil
+	}
+	b.wasFolded = cause != nil || b.wasFolded
+	return b.alerts[0].finding(t), cause
+}
+
+func (e *burnEvidence) readAt(now time.Time) time.Time {
+	if e.model.Engines == nil || e.slo.Signal == fleet.SLOOnErrors && e.model.ErrorsAreRouted() {
+		return now
+	}
+	return e.model.Engines.ReadAt()
+}
+
+// missedThrough are the rules that say of one replica what a missed SLO says of its model.
+var missedThrough = map[fleet.SLOSignal][]string{
+	fleet.SLOOnTTFT:   {slowFirstToken},
+	fleet.SLOOnTPOT:   {slowDecode, slowForLoad},
+	fleet.SLOOnE2E:    {slowFirstToken, slowDecode, slowForLoad},
+	fleet.SLOOnErrors: {requestErrors, instanceStale, sourceDown, crashLoop, transferStuck},
+}
+
+// explains reports whether a warning is, has or would cause one of those symptoms. Failing requests
+// explain no latency, although they fold it.
+func explains(found *fleet.Finding, signal fleet.SLOSignal) bool {
+	return found.Severity >= fleet.Warning && slices.ContainsFunc(missedThrough[signal], func(symptom string) bool {
+		if found.Rule == symptom || slices.ContainsFunc(found.Symptoms, func(f fleet.Finding) bool { return f.Rule == symptom }) {
+			return true
+		}
+		if signal == fleet.SLOOnErrors {
+			symptom = requestErrors
+		}
+		return found.Rule != requestErrors && slices.ContainsFunc(rules[:], func(r rule) bool { return r.name == found.Rule && r.folds(symptom) })
+	})
+}
+
+// cause returns the finding on the replicas that have most of the misses. Where prefill and decode are
+// apart, a request misses on one worker because of another, so any worker's will do.
+func (e *burnEvidence) cause(s *fleet.Snapshot) *fleet.Finding {
+	shares := map[fleet.Key]float64{}
+	for _, spender := range e.recent {
+		shares[spender.Instance] = spender.Share
+	}
+	var explained float64
+	var best, onAnyWorker *fleet.Finding
+	byCause := map[*fleet.Finding]float64{}
+	for _, in := range e.model.Instances {
+		i := slices.IndexFunc(in.Findings, func(f fleet.Finding) bool { return explains(&f, e.slo.Signal) })
+		if i < 0 {
+			continue
+		}
+		cause := e.listedFinding(&in.Findings[i], s)
+		if cause == nil {
+			continue
+		}
+		if explained, byCause[cause] = explained+shares[in.Key], byCause[cause]+shares[in.Key]; byCause[cause] > byCause[best] {
+			best = cause
+		}
+		if in.Deployment() != "" && (onAnyWorker == nil || cause.Rank > onAnyWorker.Rank) {
+			onAnyWorker = cause
+		}
+	}
+	if explained >= 0.5 {
+		return best
+	}
+	return cmp.Or(onAnyWorker, e.bottleneck(s))
+}
+
+// listedFinding returns the finding that stands for one in the list: itself, or the incident that it is part of.
+func (e *burnEvidence) listedFinding(found *fleet.Finding, s *fleet.Snapshot) *fleet.Finding {
+	if found.PartOf == (fleet.Place{}) {
+		return found
+	}
+	among := s.Findings
+	if found.PartOf.Name == "" {
+		i := slices.IndexFunc(e.model.Instances, func(in *fleet.Instance) bool { return in.Key == found.PartOf.Instance })
+		if i < 0 {
+			return nil
+		}
+		among = e.model.Instances[i].Findings
+	}
+	var listed *fleet.Finding
+	for i := range among {
+		if other := &among[i]; other.Place == found.PartOf && other.PartOf == (fleet.Place{}) && (listed == nil || other.Rule == found.Rule) {
+			listed = other
+		}
+	}
+	return listed
+}
+
+// bottleneck returns the finding on the model's deployment, which explains any latency.
+func (e *burnEvidence) bottleneck(s *fleet.Snapshot) *fleet.Finding {
+	for i := range s.Findings {
+		found := &s.Findings[i]
+		for _, b := range bottlenecks {
+			delaysOnlyFirstToken := b.kind == fleet.PrefillBound || b.kind == fleet.TransferBound
+			if found.Place.Name == e.model.Name && found.Rule == b.rule && e.slo.Signal != fleet.SLOOnErrors && (e.slo.Signal != fleet.SLOOnTPOT || !delaysOnlyFirstToken) {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+// reportBurns folds a model's burns under their causes. Those without one become one finding.
+func reportBurns(s *fleet.Snapshot, burns []fleet.Finding, causes []*fleet.Finding) {
+	var unexplained []fleet.Finding
+	for i, found := range burns {
+		if causes[i] == nil {
+			unexplained = append(unexplained, found)
+			continue
+		}
+		if found.Advice = ""; holds(found) && holds(*causes[i]) {
+			causes[i].Severity = max(causes[i].Severity, found.Severity)
+		}
+		causes[i].Symptoms = append(slices.Clip(causes[i].Symptoms), found)
+	}
+	if len(unexplained) == 0 {
+		return
+	}
+	slices.SortStableFunc(unexplained, func(a, b fleet.Finding) int { return cmp.Or(holdsFirst(&a, &b), cmp.Compare(b.Severity, a.Severity)) })
+	lead := unexplained[0]
+	if len(unexplained) > 1 {
+		lead.Symptoms = unexplained[1:]
+	}
+	s.Findings = append(s.Findings, lead)
+}
