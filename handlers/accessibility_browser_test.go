@@ -47,14 +47,14 @@ func TestEveryPagePassesAxeAndListsItsKeys(t *testing.T) {
 	full.serveAxe()
 	empty.serveAxe()
 
-	screens := []string{"/", "/findings", "/engines", "/runs", "/traces", "/alerts"}
+	screens := []string{"/", "/findings", "/models", "/engines", "/runs", "/traces", "/alerts"}
 	for name, group := range map[string]struct {
 		*console
 		paths []string
 	}{
 		"screens":      {full, screens},
 		"empty":        {empty, screens},
-		"of the fleet": {full, []string{"/?view=table", fmt.Sprintf("/?at=%.0f", full.unixNow()), "/instances/slow", "/instances/" + engine.Address, "/charts/ttft", "/share/trends"}},
+		"of the fleet": {full, []string{"/?view=table", fmt.Sprintf("/?at=%.0f", full.unixNow()), "/instances/slow", "/instances/" + engine.Address, "/models/m", "/charts/ttft", "/share/trends"}},
 		"of imports": {full, []string{
 			"/runs/" + runs[0].ID(), strings.TrimPrefix(dump.URL, full.URL), "/traces/live", "/runs/compare?run=" + runs[0].ID() + "&run=" + runs[1].ID(),
 		}},

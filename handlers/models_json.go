@@ -31,6 +31,9 @@ type modelJSON struct {
 	Troubled  int `json:"troubled"`
 	Unscraped int `json:"unscraped"`
 	totalsJSON
+	// The true ttft_ms.p90 lies between these bounds of its bucket.
+	TTFTP90MinMs fleet.Reading `json:"ttft_p90_min_ms"`
+	TTFTP90MaxMs fleet.Reading `json:"ttft_p90_max_ms"`
 	// Finding is the worst, if that is a warning or critical.
 	Finding  *episodeJSON  `json:"finding"`
 	SLOs     []sloJSON     `json:"slos"`
@@ -125,6 +128,9 @@ func (r *request) describeModel(m *fleet.Model) modelJSON {
 		totalsJSON: describeTotals(cmp.Or(m.Engines, &fleet.EngineGroup{})), SLOs: []sloJSON{}, NoCapacity: orNull(m.NoCapacity), Filtered: m.Filtered,
 	}
 	described.RequestsPerS, described.ErrorRate = m.RequestsPerS(), m.ErrorRate()
+	if p90 := m.Minute().Percentile(fleet.TTFT, 0.9); p90.Estimate.IsKnown() {
+		described.TTFTP90MinMs, described.TTFTP90MaxMs = fleet.Known(1000*p90.Low), fleet.Known(1000*p90.High)
+	}
 	if worst := m.Worst(); worst.Severity >= fleet.Warning {
 		described.Finding = new(describeEpisode(fleet.Episode{Finding: worst, LastSeen: r.At}, views.CurrentFindings))
 	}

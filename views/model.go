@@ -3,6 +3,7 @@ package views
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"servescope/collector/fleet"
@@ -73,6 +74,14 @@ func budgetWindow(w fleet.SLOWindow) string {
 		text += ", of which " + fleet.FormatDuration(w.SeenS) + " had data"
 	}
 	return text
+}
+
+// sharedWhy returns the reason that all of a model's SLOs give for what they cannot measure, or "".
+func sharedWhy(m *fleet.Model) string {
+	if len(m.SLOs) < 2 || slices.ContainsFunc(m.SLOs, func(s fleet.SLO) bool { return s.Why != m.SLOs[0].Why }) {
+		return ""
+	}
+	return m.SLOs[0].Why
 }
 
 // unsureNote says why an attainment is a range, and how to make it exact.

@@ -137,7 +137,8 @@ func sloFigure(m *fleet.Model) modelFigure {
 		return modelFigure{Figure: Figure{Text: "none set", Missing: true}}
 	}
 	f := modelFigure{Figure: Figure{Text: sloWord(s)}, shape: sloShape(s), top: 2, trend: func(p fleet.ModelPoint) fleet.Reading { return p.Burn }}
-	if s.State != fleet.SLOMet && s.State != fleet.SLOPartial && s.State != fleet.SLOIdle {
+	// It names the signal where the others may be in a better state.
+	if s.State == fleet.SLOBurning || s.State == fleet.SLOMissed || slices.ContainsFunc(m.SLOs, func(other fleet.SLO) bool { return other.State != s.State }) {
 		f.Text = s.Signal.Title() + " " + f.Text
 	}
 	f.note = strings.TrimSpace(fmt.Sprintf("%s: %s. %s", s.Objective, attainment(s).Text, s.Why))
@@ -148,6 +149,9 @@ func headroomFigure(m *fleet.Model) modelFigure {
 	f := modelFigure{Figure: Figure{Text: cmp.Or(m.NoCapacity, "not known"), Missing: true}, top: 1, trend: func(p fleet.ModelPoint) fleet.Reading { return p.Headroom }}
 	if c := m.Capacity; c != nil {
 		f.Figure, f.note = timesLoad(c), "It can take "+capacityRange(c)
+		if m.Unscraped > 0 {
+			f.Text += "*"
+		}
 	}
 	return f
 }
@@ -199,6 +203,17 @@ func (v View) trendStart() time.Time {
 		}
 	}
 	return fleet.Later(start, v.At.Add(-fleet.TrendLength))
+}
+
+// hasFigures is false of a model that only a Proxy reports, whose row says so in place of many dashes.
+func hasFigures(m *fleet.Model) bool { return m.Engines != nil || m.ErrorsAreRouted() }
+
+// shownFigures returns the cells of a model's row.
+func shownFigures(m *fleet.Model) []modelFigure {
+	if !hasFigures(m) {
+		return modelFigures(m)[:1]
+	}
+	return modelFigures(m)
 }
 
 func modelClass(m *fleet.Model) string {

@@ -48,6 +48,7 @@ func TestPrometheusAsASource(t *testing.T) {
 				"a busy store is left alone":                 store.testBackOff,
 				"a store that fails on the way leaves doubt": store.testFailure,
 				"an outage of the store ends no finding":     store.testOutage,
+				"models have budgets from the store":         store.testModels,
 				"routers join their backends":                store.testRouters,
 			} {
 				// In turn, since a console that is starved of the processor takes its store to be down.

@@ -65,7 +65,7 @@ func isSound(in *fleet.Instance) bool {
 }
 
 func decodes(in *fleet.Instance) bool {
-	return in.Engine != nil && in.Engine.Engines() > 0 && (in.Role() == "" || in.Role() == fleet.RoleBoth || in.Role() == fleet.RoleDecode)
+	return in.Engine != nil && len(in.Engine.Pools) > 0 && (in.Role() == "" || in.Role() == fleet.RoleBoth || in.Role() == fleet.RoleDecode)
 }
 
 func (l *loadState) observeLoad(m *fleet.Model, limits *limits, now time.Time) {
@@ -220,8 +220,11 @@ func capacityEvidence(m *fleet.Model, e headroom.Estimate, sound int, limits *li
 			apart++
 		}
 	}
-	if left := m.Replicas.Listed() - apart - sound; left > 0 {
-		others = fmt.Sprintf("It leaves out %d of %d replicas, which have a fault or are not read.", left, left+sound)
+	if left := m.Replicas.Listed() - apart - m.Unscraped - sound; left > 0 {
+		others = fmt.Sprintf("It does not count %d of %d replicas, for a fault or for not answering.", left, left+sound)
+	}
+	if m.Unscraped > 0 {
+		others += fmt.Sprintf(" Replicas that are not scraped (%d) are in neither the capacity nor the load.", m.Unscraped)
 	}
 	if apart > 0 && e.LimitedBy != fleet.LimitedByQueue {
 		prefill = "It is that of the decode workers. Prefill may run out sooner."

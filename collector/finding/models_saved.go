@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"servescope/collector/fleet"
 )
 
 const (
@@ -45,9 +47,13 @@ func (a *Assessor) adoptModels(other *Assessor) {
 	for name, theirs := range other.models {
 		switch own := a.models[name]; {
 		case own == nil:
+			// The other Assessor had its own Instances and findings.
 			for _, counts := range theirs.SLOs {
-				// Its Instances and findings were its own.
 				counts.replicas, counts.burn = nil, burnState{}
+			}
+			theirs.Trend = slices.Clone(theirs.Trend)
+			for i := range theirs.Trend {
+				theirs.Trend[i].Replicas = fleet.Reading{}
 			}
 			a.models[name] = theirs
 		case !own.restored && theirs.Curve.Windows > own.Curve.Windows:

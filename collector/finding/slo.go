@@ -87,7 +87,7 @@ func readSLO(m *fleet.Model, o fleet.Objective, sinceS float64) sloReading {
 	// A router times the requests of the replicas that are not scraped too.
 	if m.Unscraped > 0 && slices.Equal(counted, workers) {
 		r.of += m.Unscraped
-		r.why = cmp.Or(r.why, fmt.Sprintf("%d of its replicas are not scraped.", m.Unscraped))
+		r.why = cmp.Or(r.why, fmt.Sprintf("Replicas that are not scraped (%d) are not counted.", m.Unscraped))
 	}
 	if r.reporting == 0 {
 		r.why = cmp.Or(r.why, "None of its engines has a metric for this.")

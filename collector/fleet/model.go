@@ -19,7 +19,7 @@ type Model struct {
 	Name string
 	// Instances are in order of trouble. They include its routers, and those that vanished lately.
 	Instances []*Instance
-	// Replicas counts the Instances other than routers, and Unscraped the running ones that have no engine target.
+	// Replicas counts the Instances other than routers and caches, and Unscraped the running ones that have no engine target.
 	Replicas  Counts
 	Unscraped int
 	// Engines is nil if none of the Instances is scraped.
@@ -181,7 +181,7 @@ func (s *Snapshot) Group(targets []Target) {
 }
 
 func (m *Model) add(in *Instance) {
-	if m.Instances = append(m.Instances, in); in.Role() == RoleRouter {
+	if m.Instances = append(m.Instances, in); !in.isReplica() {
 		return
 	}
 	if m.Replicas = m.Replicas.with(in); in.State == Gone {
@@ -191,6 +191,11 @@ func (m *Model) add(in *Instance) {
 		m.Unscraped++
 	}
 	m.Routed = m.Routed.Plus(in.RoutedOutcomes())
+}
+
+func (in *Instance) isReplica() bool {
+	isOnlyCache := in.Engine != nil && len(in.Engine.Members) == 1 && in.Engine.Members[0].Kind == KindLMCache
+	return in.Role() != RoleRouter && !isOnlyCache
 }
 
 // enginesOf reuses the group of the targets that name the model, unless its Instances have others.

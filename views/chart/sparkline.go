@@ -35,7 +35,9 @@ func (s Sparkline) Path() string {
 		return ""
 	}
 	highest, _ := values.Max().Get()
-	top := max(highest, s.Top, math.SmallestNonzeroFloat64)
+	lowest, _ := values.Min().Get()
+	// A flat line stays clear of the top edge, where it would look like a border.
+	top := max(highest, 1.6*lowest, s.Top, math.SmallestNonzeroFloat64)
 	var path strings.Builder
 	var lastX, lastY int
 	var lastAt time.Time
