@@ -144,6 +144,15 @@ func TestAFewMissesOrAWideBucketBeginNoBurn(t *testing.T) {
 	f.run(2*time.Minute, func() { f.wantWarnings("") })
 }
 
+func TestABurstJustAfterTheStartIsNoBurn(t *testing.T) {
+	t.Parallel()
+	f := withThresholds(t, ttftSLO)
+	r := f.addReplica("a", "chat", "", usualBounds, served{firstTokens: counts{0.25: 90, 1: 10}, running: 4})
+	f.start().run(time.Minute)
+	r.set(fine)
+	f.run(2*time.Minute, func() { f.wantWarnings("") })
+}
+
 func TestABurnDoesNotEndWithoutEvidence(t *testing.T) {
 	t.Parallel()
 	for name, silence := range map[string]served{"its engine does not answer": {down: true}, "its requests hang": {running: 4}} {

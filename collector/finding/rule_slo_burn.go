@@ -77,7 +77,7 @@ func (e *burnEvidence) check(firing bool) fleet.Finding {
 	}
 	allowed := 1 - slo.Target
 	found := fleet.Finding{
-		Rule: sloBurn, Place: fleet.Place{Name: e.model.Name}, Severity: fleet.Warning, Rank: rankAbove(instanceStale), Excess: share / limit,
+		Rule: sloBurn, Place: fleet.Place{Name: e.model.Name}, Severity: fleet.Warning, Rank: rankAbove(reportOld), Excess: share / limit,
 		Label: slo.Signal.Title() + " SLO", Chart: string(slo.Signal),
 		Summary: fmt.Sprintf("It spends its %s budget %.0f× too fast", slo.Signal.Title(), missedShare(slo.Short.Attainment)/allowed),
 		Evidence: fmt.Sprintf("The SLO is %s. %s missed it %s, and %s (limit %s in both).%s", slo.Objective, atLeastIfUnsure(slo.Short.Attainment),
@@ -140,6 +140,10 @@ func (b *burnState) step(e *burnEvidence, s *fleet.Snapshot) (found fleet.Findin
 	t := e.limits.Delays.timing(s.At, e.readAt(s.At))
 	if e.slo.Reporting > 0 && !e.limits.disabled[sloBurn] {
 		found = e.check(b.alerts.isFiring(0))
+	}
+	// While the long window holds no more than the short one, it cannot tell a mild burn from a burst.
+	if found.Severity < fleet.Critical && e.slo.Long.SeenS < e.slo.Short.LengthS {
+		t.fireAfter = max(t.fireAfter, duration(e.limits.Delays.BurstS))
 	}
 	if found.Severity == fleet.Healthy && (e.slo.Reporting == 0 || b.alerts.isFiring(0) && e.cannotEnd(b)) {
 		b.alerts.stepUnobserved(0, t)
