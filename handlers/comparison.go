@@ -16,7 +16,7 @@ import (
 // maxListedBytes is the size of a run's files up to which a comparison reads a run that it does not overlay.
 const maxListedBytes = 32 << 20
 
-var frontierChart = chartSize{width: 480, plotHeight: 240}
+var frontierChart = chartSize{width: 480, plotHeight: 280}
 
 // findCompared is like findRuns, but requires two or more runs.
 func (s *server) findCompared(ctx context.Context, r *request) (trend.Subject, error) {
@@ -51,9 +51,9 @@ func (s *server) compare(ctx context.Context, r *request, subject trend.Subject)
 	}
 	named, _ := r.runIDs() // the Subject was found by them
 	missing := slices.DeleteFunc(slices.Clone(named), func(id string) bool {
-		return slices.ContainsFunc(runs, func(found *run.Run) bool { return found.ID == id })
+		return slices.ContainsFunc(subject.Runs, func(found trend.Recording) bool { return found.AskedAs == id })
 	})
-	return views.Compared{Comparison: run.NewComparison(runs), Verdicts: verdicts, Missing: missing, LostBaseline: named[0] != runs[0].ID}, nil
+	return views.Compared{Comparison: run.NewComparison(runs), Verdicts: verdicts, Missing: missing, LostBaseline: named[0] != subject.Runs[0].AskedAs}, nil
 }
 
 func isSmall(info run.Info) bool {
@@ -90,6 +90,10 @@ func (s *server) comparisonPanel(ctx context.Context, r *request) (templ.Compone
 	if err != nil {
 		return nil, err
 	}
-	frontiers, err := drawRuns(ctx, r, subject, trend.Frontiers(), frontierChart)
+	size := frontierChart
+	if len(subject.Runs) <= views.MaxBesideCharts { // they stand one above the other
+		size.plotHeight /= 2
+	}
+	frontiers, err := drawRuns(ctx, r, subject, trend.Frontiers(), size)
 	return views.ComparisonPanel(r.View, compared, frontiers), err
 }

@@ -54,7 +54,7 @@ func TestNoiseIsNotColouredAsAChange(t *testing.T) {
 	page := c.Page("/runs/compare?run=" + idsOf(runs))
 	changes := page.First("#figure-ttft_p50").All(".change")
 	for i, want := range []string{"noise", "worse", "better untested"} {
-		c.want("the class of a change", changes[i].Attribute("class"), "number change "+want)
+		c.want("the class of a change", changes[i].Attribute("class"), "change "+want)
 		c.want("whether it has an interval", changes[i].Has("small"), i < 2)
 	}
 	wantPhrases(t, page.First("#comparison-notes").Text(), "95 % confidence interval", "Noise is unknown for summary: no per-request data.")

@@ -117,6 +117,7 @@ func (s *server) openRuns(ctx context.Context, r *request, ids []string, shown t
 		case err != nil:
 			return nil, err
 		default:
+			shown.AskedAs = id
 			runs = append(runs, shown)
 		}
 	}

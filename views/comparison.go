@@ -13,8 +13,8 @@ import (
 const (
 	// nameWidth is the room in px for a run's name where several stand side by side.
 	nameWidth = 190
-	// maxBesideCharts is the most runs whose table leaves room for charts beside it.
-	maxBesideCharts = 3
+	// MaxBesideCharts is the most runs whose table leaves room for charts beside it.
+	MaxBesideCharts = 3
 )
 
 // Compared is a comparison of stored runs.
@@ -54,7 +54,7 @@ func (c Compared) verdict(i int) (shown Figure, title string) {
 func (c Compared) setupRows() []run.SettingRow {
 	load := run.SettingRow{Name: "Load"}
 	for _, in := range c.Runs {
-		load.Values = append(load.Values, in.Benchmark.Load())
+		load.Values = append(load.Values, in.Load())
 	}
 	rows := slices.DeleteFunc(slices.Clone(c.Settings), func(s run.SettingRow) bool { return !s.Differs || s.IsLoad() })
 	if strings.Join(load.Values, "") == "" {
@@ -85,11 +85,4 @@ func (c Compared) hasIntervals() bool {
 
 func (c Compared) hasUntested() bool {
 	return slices.ContainsFunc(c.Rows, func(row run.Row) bool { return slices.ContainsFunc(row.Differences, (*run.Difference).IsUntested) })
-}
-
-func capitalised(name string) string {
-	if name == "" || name[0] < 'a' || name[0] > 'z' {
-		return name
-	}
-	return strings.ToUpper(name[:1]) + name[1:]
 }

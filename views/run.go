@@ -131,7 +131,7 @@ func groupTitle(g *fleet.EngineGroup) string {
 
 // describeRun is the line below a run's name.
 func (v View) describeRun(info run.Info) string {
-	parts := []string{info.Benchmark.Tool.Name, info.Benchmark.Model, info.Benchmark.Load()}
+	parts := []string{info.Benchmark.Tool.Name, info.Benchmark.Model, info.Load()}
 	if info.IsSavedHistory() {
 		parts = append(parts, "saved from live history")
 	}

@@ -249,7 +249,7 @@ func parameterList(parameters []run.Parameter) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		for _, p := range parameters {
-			templ_7745c5c3_Err = fact(capitalised(p.Name), Figure{Text: p.Value}).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = fact(p.Name, Figure{Text: p.Value}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

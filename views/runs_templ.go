@@ -619,7 +619,7 @@ func sweepRows(v View, shown, all run.Sweep) templ.Component {
 					return templ_7745c5c3_Err
 				}
 			} else {
-				templ_7745c5c3_Err = short(text(info.Benchmark.Load(), "not stated")).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = short(text(info.Load(), "not stated")).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

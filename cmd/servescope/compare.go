@@ -29,7 +29,7 @@ type compareFlags struct {
 	asJSON bool
 }
 
-// conditionTexts is a flag that repeats. Commas separate conditions, but spaces do not, even in a variable.
+// conditionTexts is a flag that repeats. It is no slice flag, whose variable would be split at spaces.
 type conditionTexts []string
 
 func (c *conditionTexts) String() string { return strings.Join(*c, ",") }

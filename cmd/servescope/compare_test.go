@@ -107,7 +107,7 @@ func TestCompareMatchesSweepsAndTakesConditionsFromAVariable(t *testing.T) {
 		t.Errorf("without one level: %v", err)
 	}
 	text := must(runCommand(t, "compare", base, next, "--load", "1,4"))(t)
-	wantPhrases(t, text, "at concurrency 1\n", "at concurrency 4\n", "Noise is unknown: no per-request data.", "ok  output_tokens_per_s < -5%", "Passed")
+	wantPhrases(t, text, "(concurrency 1)", "(concurrency 4)", "Noise is unknown: no per-request data.", "ok  output_tokens_per_s < -5%", "Passed")
 	if _, err := runCommand(t, "compare", base, next, "--load", "16"); err == nil || !strings.Contains(err.Error(), "no run has a concurrency or a request rate of 16") {
 		t.Errorf("at the missing level: %v", err)
 	}

@@ -15,17 +15,29 @@ type SettingRow struct {
 	Differs bool `json:"differs"`
 }
 
-// IsLoad reports whether the setting is a part of Benchmark.Load.
-func (s SettingRow) IsLoad() bool { return s.Name == "concurrency" || s.Name == "request rate" }
+// IsLoad reports whether the setting is a part of Info.Load.
+func (s SettingRow) IsLoad() bool { return isLoad(s.Name) }
+
+func isLoad(setting string) bool {
+	return setting == "Concurrency" || strings.HasPrefix(setting, "Request rate")
+}
+
+// Load is Benchmark.Load, or "unlimited" for a run that states that it had no limit.
+func (in Info) Load() string {
+	if in.Benchmark.Load() == "" && slices.ContainsFunc(in.Parameters, func(p Parameter) bool { return isLoad(p.Name) }) {
+		return "unlimited"
+	}
+	return in.Benchmark.Load()
+}
 
 // Setup returns the tool and its Parameters.
 func (in Info) Setup() []Parameter {
-	all := []Parameter{{"tool", in.Benchmark.Tool.String()}}
+	all := []Parameter{{"Tool", in.Benchmark.Tool.String()}}
 	if in.IsSavedHistory() {
 		all[0].Value = "live history"
 	}
 	if all = append(all, in.Parameters...); len(in.Parameters) == 0 { // it was stored before runs had them
-		all = append(all, Parameter{"model", in.Benchmark.Model})
+		all = append(all, Parameter{"Model", in.Benchmark.Model})
 	}
 	return slices.DeleteFunc(all, func(p Parameter) bool { return p.Value == "" })
 }
@@ -72,10 +84,10 @@ var terms = []struct {
 	{"ITL", []string{"itl_"}, func(in Info) string { return in.Benchmark.Definitions.ITL }},
 	{"E2E", []string{"e2e_"}, func(in Info) string { return in.Benchmark.Definitions.E2E }},
 	{"The count of input tokens", []string{"input_", "isl_"}, func(in Info) string {
-		return fromServer(in.Summary.Client.InputTokens.IsKnown(), in.Summary.Server.PromptTokens.IsKnown(), "the engines' own counter", in.Benchmark.Definitions.InputTokens)
+		return fromServer(in.Summary.Client.InputTokens.IsKnown(), in.Summary.Server.PromptTokens.IsKnown(), "counted by the engines", in.Benchmark.Definitions.InputTokens)
 	}},
 	{"The count of output tokens", []string{"output_", "osl_"}, func(in Info) string {
-		return fromServer(in.Summary.Client.OutputTokens.IsKnown(), in.Summary.Server.OutputTokens.IsKnown(), "the engines' own counter", in.Benchmark.Definitions.OutputTokens)
+		return fromServer(in.Summary.Client.OutputTokens.IsKnown(), in.Summary.Server.OutputTokens.IsKnown(), "counted by the engines", in.Benchmark.Definitions.OutputTokens)
 	}},
 	{"The duration", []string{"requests_per_s", "input_", "output_"}, func(in Info) string { return in.Benchmark.Definitions.Duration }},
 	{"A percentile", []string{"ttft_p", "tpot_p", "itl_p", "e2e_p"}, func(in Info) string { return in.Benchmark.Definitions.Percentiles }},

@@ -22,7 +22,7 @@ func TestSettingsDifferOnlyWhereThatIsKnown(t *testing.T) {
 	for want, other := range map[string]*run.Run{
 		"[]":                  base,
 		"[tokens ignore eos]": madeBy("a", run.Definitions{}, seed, run.Parameter{Name: "tokens", Value: "256"}),
-		"[tool seed]":         madeBy("b", run.Definitions{}, run.Parameter{Name: "seed", Value: "2"}),
+		"[Tool seed]":         madeBy("b", run.Definitions{}, run.Parameter{Name: "seed", Value: "2"}),
 	} {
 		var differing []string
 		for _, setting := range run.NewComparison([]*run.Run{base, other}).Settings {

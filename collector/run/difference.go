@@ -98,10 +98,8 @@ func (d *Difference) String() string {
 		return "same"
 	case !relative:
 		return "from 0"
-	case change >= 99:
-		return fmt.Sprintf("× %.0f", 1+change)
 	case change >= 1:
-		return "× " + strings.TrimSuffix(fmt.Sprintf("%.1f", 1+change), ".0")
+		return "× " + factor(change)
 	default:
 		return signedPercent(change, 1) + " %"
 	}
@@ -113,11 +111,21 @@ func (d *Difference) IntervalText() string {
 	if i == nil {
 		return ""
 	}
+	if d.Change.AtLeast(1) {
+		return "× " + factor(i.Low) + " to " + factor(i.High)
+	}
 	decimals := 1
 	if i.High-i.Low >= 0.2 {
 		decimals = 0
 	}
 	return signedPercent(i.Low, decimals) + " to " + signedPercent(i.High, decimals) + " %"
+}
+
+func factor(change float64) string {
+	if change >= 99 {
+		return fmt.Sprintf("%.0f", 1+change)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", 1+change), ".0")
 }
 
 func signedPercent(ratio float64, decimals int) string {

@@ -107,7 +107,11 @@ func (b *batches) addRates(rs Requests) (served [batchCount]fleet.Reading) {
 	return served
 }
 
+// sumWithout is missing if there is nothing at all, as when the records have no token counts.
 func sumWithout(values [batchCount]float64, k int) fleet.Reading {
+	if values == [batchCount]float64{} {
+		return fleet.Reading{}
+	}
 	values[k] = 0
 	return sum(values[:])
 }
@@ -134,9 +138,9 @@ func differenceInterval(read func(Summary) fleet.Reading, base, other float64, a
 		if own, ok := paired(read, &a.only, &b.only, math.Log); ok {
 			variance = max(variance, meanSquare(own)/(batchCount-1))
 		}
-		factor := math.Exp(studentT * math.Sqrt(variance*driftFactor(left)))
-		if !math.IsInf(other*factor, 0) {
-			return &Interval{other/factor - base, other*factor - base}
+		spread := math.Exp(studentT * math.Sqrt(variance*driftFactor(left)))
+		if !math.IsInf(other*spread, 0) {
+			return &Interval{other/spread - base, other*spread - base}
 		}
 	}
 	// A figure that can be zero, such as the error rate, has no logarithm.

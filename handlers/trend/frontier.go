@@ -1,6 +1,7 @@
 package trend
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -84,7 +85,7 @@ func (f frontier) draw(r reader) (chart.Chart, error) {
 				spot.X, _ = f.read(info.Summary, statistic).Get()
 				spot.Y, _ = info.Summary.OutputRate().Get()
 				if runs[0].Benchmark.Load() != runs[len(runs)-1].Benchmark.Load() {
-					spot.Short = shortLoad(info.Benchmark)
+					spot.Short = shortLoad(info)
 				}
 				curve.Spots = append(curve.Spots, spot)
 			}
@@ -95,7 +96,8 @@ func (f frontier) draw(r reader) (chart.Chart, error) {
 }
 
 // shortLoad is such as "c8" or "4/s".
-func shortLoad(b run.Benchmark) string {
+func shortLoad(info run.Info) string {
+	b := info.Benchmark
 	var parts []string
 	if n, ok := b.Concurrency.Get(); ok {
 		parts = append(parts, fmt.Sprintf("c%.0f", n))
@@ -103,5 +105,5 @@ func shortLoad(b run.Benchmark) string {
 	if rate, ok := b.RequestRate.Get(); ok {
 		parts = append(parts, fmt.Sprintf("%.4g/s", rate))
 	}
-	return strings.Join(parts, " ")
+	return cmp.Or(strings.Join(parts, " "), info.Load())
 }

@@ -13,7 +13,9 @@ import (
 // Recording is one phase of a stored run.
 type Recording struct {
 	*run.Run
-	Phase run.Phase
+	// AskedAs is the id in the URL, which may be an earlier one of the run.
+	AskedAs string
+	Phase   run.Phase
 	// A run that a comparison lists, but does not overlay, has neither a View nor Data.
 	*run.View
 	// Quantile is the one that the charts of requests follow.

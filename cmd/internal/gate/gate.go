@@ -57,7 +57,7 @@ func Decide(base, next []*run.Run, conditions []Condition) Report {
 		level := newLevel(p.base, p.next, conditions)
 		for _, doubt := range level.doubts() {
 			if len(pairs) > 1 {
-				doubt = fmt.Sprintf("at %s, %s", cmp.Or(level.Load, p.next.Name), doubt)
+				doubt = fmt.Sprintf("%s: %s", cmp.Or(level.Load, p.next.Name), doubt)
 			}
 			report.Doubts = append(report.Doubts, doubt)
 		}
@@ -93,7 +93,7 @@ func newLevel(base, next *run.Run, conditions []Condition) Level {
 	}
 	level := Level{Comparison: run.NewComparison([]*run.Run{base, next}, named...), Checks: []Check{}}
 	if loadOf(base).isNear(loadOf(next)) {
-		level.Load = next.Benchmark.Load()
+		level.Load = next.Load()
 	}
 	for _, c := range conditions {
 		result, reason := level.check(c)

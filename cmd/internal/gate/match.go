@@ -92,7 +92,9 @@ func leftOver(base, next []*run.Run) (doubts []string) {
 		seen = append(seen, level)
 		at := "without a stated load"
 		if level != (load{}) {
-			at = "at " + in.Benchmark.Load()
+			at = "at " + in.Load()
+		} else if in.Load() != "" {
+			at = "without a limit on the load"
 		}
 		switch inBase, inNext := namesAt(base, level), namesAt(next, level); {
 		case inNext == "":

@@ -43,12 +43,15 @@ var resultWords = map[Result]string{Pass: "ok", Fail: "FAIL", Unknown: "UNKNOWN"
 func (l Level) lines() []string {
 	lines := []string{fmt.Sprintf("%s against %s", l.Labels[1], l.Labels[0])}
 	if l.Load != "" {
-		lines[0] += ", at " + l.Load
+		lines[0] += " (" + l.Load + ")"
 	}
 	figures := [][]string{{"", "BASE", "NEW", "change", "95 % interval", ""}}
 	remarks := slices.Clone(l.Notes)
 	for _, row := range l.Rows {
-		cells := []string{strings.TrimSuffix(row.Name+", "+row.Unit, ", "), valueText(&row, 0), valueText(&row, 1), "", "", ""}
+		cells := []string{row.Name, valueText(&row, 0), valueText(&row, 1), "", "", ""}
+		if row.Unit != "" && !strings.HasSuffix(row.Name, "_per_s") {
+			cells[0] += ", " + row.Unit
+		}
 		if d := row.Differences[1]; d != nil {
 			if cells[3], cells[4], cells[5] = d.String(), d.IntervalText(), d.Outcome.Word(); d.IsUntested() {
 				cells[5] += "?"
