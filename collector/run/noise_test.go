@@ -72,13 +72,21 @@ func compareRequests(base, other run.Requests) run.Comparison {
 }
 
 func TestIntervalsCoverTheTrueChange(t *testing.T) {
-	const pairs, requests = 300, 1000
-	for name, simulate := range map[string]workload{"independent": correlated(0), "correlated": correlated(0.9), "a queue": queueing(0.7)} {
+	const pairs = 300
+	for name, test := range map[string]struct {
+		simulate workload
+		requests int
+		least    float64
+	}{
+		"independent": {correlated(0), 1000, 0.9}, "correlated": {correlated(0.9), 1000, 0.9}, "a queue": {queueing(0.7), 1000, 0.9},
+		// One busy period can last for most of such a run, so no method sees all of its noise.
+		"a short run near saturation": {queueing(0.9), 200, 0.6},
+	} {
 		random := rand.New(rand.NewPCG(1, 2))
 		truth := map[string]float64{"ttft_mean": 0.2, "ttft_p50": 0.2, "ttft_p90": 0.2, "ttft_p99": 0.2, "output_tokens_per_s": 0}
 		covered := map[string]int{}
 		for range pairs {
-			c := compareRequests(simulate(random, requests), slowed(simulate(random, requests), 1.2))
+			c := compareRequests(test.simulate(random, test.requests), slowed(test.simulate(random, test.requests), 1.2))
 			for figure, change := range truth {
 				if c.Row(figure).Differences[1].ChangeInterval.Has(change) {
 					covered[figure]++
@@ -87,7 +95,7 @@ func TestIntervalsCoverTheTrueChange(t *testing.T) {
 		}
 		t.Log(name, covered)
 		for figure := range truth {
-			if covered[figure] < 0.9*pairs {
+			if float64(covered[figure]) < test.least*pairs {
 				t.Errorf("%s: the interval of %s has the true change in %d of %d pairs", name, figure, covered[figure], pairs)
 			}
 		}
@@ -102,7 +110,7 @@ func TestATrueChangeIsFound(t *testing.T) {
 			found++
 		}
 	}
-	if found < 90 {
+	if t.Log(found); found < 90 {
 		t.Errorf("15 %% more TTFT is found in %d of 100 pairs", found)
 	}
 }
@@ -187,6 +195,24 @@ func TestUnknownNoiseHasItsReason(t *testing.T) {
 		if has := c.Row("ttft_p50").Differences[1].Interval != nil; has != (other.Data == untimed) {
 			t.Errorf("%s TTFT has an interval: %t", want, has)
 		}
+	}
+}
+
+func TestAFigureThatOnlyTheSummaryHasGetsNoInterval(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 12))
+	var runs []*run.Run
+	for _, tokens := range []float64{1000, 1010} {
+		rs := correlated(0)(random, 100)
+		for _, r := range rs {
+			r.ISL = fleet.Reading{}
+		}
+		r := timed(rs)
+		r.Summary.Client.InputTokens = fleet.Known(tokens)
+		runs = append(runs, r)
+	}
+	c := run.NewComparison(runs)
+	if interval := c.Row("input_tokens_per_s").Differences[1].Interval; interval != nil {
+		t.Errorf("the interval is %v", *interval)
 	}
 }
 

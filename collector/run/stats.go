@@ -30,11 +30,14 @@ func statsOf(sorted []float64) Stats {
 }
 
 func sum(values []float64) fleet.Reading {
-	var all fleet.Tally
-	for _, v := range values {
-		all.Add(fleet.Known(v))
+	if len(values) == 0 {
+		return fleet.Reading{}
 	}
-	return all.Sum()
+	var all float64
+	for _, v := range values {
+		all += v
+	}
+	return fleet.Known(all)
 }
 
 // sortedValues returns the values that are known.
