@@ -1,13 +1,17 @@
 package handlers_test
 
 import (
+	"encoding/csv"
 	"fmt"
+	"maps"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"servescope/collector/run/aiperf/aiperftest"
+	"servescope/collector/sampletest"
 	"servescope/handlers/consoletest"
 )
 
@@ -158,4 +162,27 @@ func TestARunWithOnlyASummaryHasNoEmptyPanel(t *testing.T) {
 	c.want("the lines about what is absent", len(page.All(".absent")), 1)
 	wantPhrases(t, page.First("#run-tiles").Text(), "TTFT p50 20")
 	wantNoPhrases(t, page.First("#run-tiles").Text(), "–", "no data")
+}
+
+func TestRunsOfEveryToolCompare(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	upload := func(name string) []consoletest.Run { return c.uploadRuns(sampletest.Path(t, "benchmarks/"+name)) }
+	sglang, vllm, guidellm := upload("sglang-bench-serving.jsonl"), upload("vllm-bench-serve.json"), upload("guidellm-0.2.json")
+
+	page := c.Page("/runs/compare?run=" + vllm[0].ID() + "," + guidellm[0].ID())
+	wantPhrases(t, page.First("#setup").Text(), "Load concurrency 64 concurrency 1 Tool vllm bench serve GuideLLM")
+	c.want("the rows of the concurrency", strings.Count(strings.ToLower(page.First("#setup").Text()), "concurrency"), 2)
+	c.want("whether TTFT has a footnote", page.First("#figure-ttft_p50").Has("sup"), true)
+	wantPhrases(t, page.First("#comparison-notes").Text(), "TTFT differs: in vllm bench serve,", "Noise is unknown")
+
+	// This SGLang saved only medians, and its file has a sweep on each of two datasets.
+	rows, err := csv.NewReader(strings.NewReader(c.Body("/charts/frontier_ttft.csv?run=" + idsOf(sglang) + "," + vllm[0].ID()))).ReadAll()
+	consoletest.Check(t, err)
+	wantPhrases(t, rows[0][2], "TTFT p50")
+	points := map[string]int{}
+	for _, row := range rows[1:] {
+		points[row[0]]++
+	}
+	c.want("the points of each curve", fmt.Sprint(slices.Sorted(maps.Values(points))), "[1 2 5]")
 }

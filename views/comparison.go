@@ -30,6 +30,13 @@ type Compared struct {
 // shortNames tells runs apart in little room.
 func shortNames(runs []run.Info) []string { return chart.Shorten(run.Labels(runs), nameWidth) }
 
+func summariesOf(runs []run.Info) (summaries []run.Summary) {
+	for _, in := range runs {
+		summaries = append(summaries, in.Summary)
+	}
+	return summaries
+}
+
 func changeColumns(run int) int { return min(run+1, 2) }
 
 // hasVerdicts is false if the row would only say that no run has server metrics.

@@ -1038,7 +1038,7 @@ func comparisonNotes(c Compared) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if c.hasUntested() {
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 77, "A question mark is on a change of 10 % or more whose noise is unknown.")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 77, "A change with a question mark is 10 % or more, and could still be noise.")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -1204,7 +1204,7 @@ func ComparedAggregates(v View, runs []run.Info) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		for _, a := range comparedAggregates {
-			if slices.ContainsFunc(runs, func(info run.Info) bool { return a.has(info.Summary) }) {
+			if statistics := statisticsOf([]aggregate{a}, summariesOf(runs)...); len(statistics) > 0 {
 				templ_7745c5c3_Var57 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 					templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 					templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -1229,7 +1229,7 @@ func ComparedAggregates(v View, runs []run.Info) templ.Component {
 							}()
 						}
 						ctx = templ.InitializeContext(ctx)
-						templ_7745c5c3_Err = heads([]string{"Run"}, statisticNames...).Render(ctx, templ_7745c5c3_Buffer)
+						templ_7745c5c3_Err = heads([]string{"Run"}, statistics...).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}
@@ -1295,7 +1295,7 @@ func ComparedAggregates(v View, runs []run.Info) templ.Component {
 								}
 								return nil
 							})
-							templ_7745c5c3_Err = aggregateRow(a, runs[i].Summary).Render(templ.WithChildren(ctx, templ_7745c5c3_Var59), templ_7745c5c3_Buffer)
+							templ_7745c5c3_Err = aggregateRow(a, runs[i].Summary, statistics).Render(templ.WithChildren(ctx, templ_7745c5c3_Var59), templ_7745c5c3_Buffer)
 							if templ_7745c5c3_Err != nil {
 								return templ_7745c5c3_Err
 							}

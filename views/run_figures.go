@@ -113,17 +113,24 @@ var (
 		{"Server TTFT, ms", func(s run.Summary) run.Stats { return s.Server.TTFT }, 1, 1},
 		{"Server TPOT, ms", func(s run.Summary) run.Stats { return s.Server.TPOT }, 1, 1},
 	}, comparedAggregates...)
-	statisticNames = []string{"mean", "p50", "p75", "p90", "p99", "n"}
 )
 
 func (a aggregate) has(s run.Summary) bool { return tailOf(a.read(s), run.Stats{}).ms.IsKnown() }
 
-func (a aggregate) figures(s run.Summary) (figures []Figure) {
-	stats := a.read(s)
-	for _, r := range []fleet.Reading{stats.Mean, stats.P50, stats.P75, stats.P90, stats.P99} {
-		figures = append(figures, amount(r.Times(a.scale), a.decimals, ""))
+func (a aggregate) figure(s run.Summary, statistic string) Figure {
+	if statistic == "n" {
+		return count(a.read(s).N)
 	}
-	return append(figures, count(stats.N))
+	return amount(a.read(s).Named(statistic).Times(a.scale), a.decimals, "")
+}
+
+// statisticsOf returns the columns of a table of aggregates that have any value.
+func statisticsOf(aggregates []aggregate, summaries ...run.Summary) []string {
+	return slices.DeleteFunc([]string{"mean", "p50", "p75", "p90", "p99", "n"}, func(statistic string) bool {
+		return !slices.ContainsFunc(aggregates, func(a aggregate) bool {
+			return slices.ContainsFunc(summaries, func(s run.Summary) bool { return !a.figure(s, statistic).Missing })
+		})
+	})
 }
 
 type total struct {

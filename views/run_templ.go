@@ -709,7 +709,7 @@ func Aggregates(r Run) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if slices.ContainsFunc(allAggregates, func(a aggregate) bool { return a.has(r.Figures) }) {
+		if statistics := statisticsOf(allAggregates, r.Figures); len(statistics) > 0 {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 44, "<div class=\"columns\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -738,7 +738,7 @@ func Aggregates(r Run) templ.Component {
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = heads([]string{"Figure"}, statisticNames...).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = heads([]string{"Figure"}, statistics...).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -771,7 +771,7 @@ func Aggregates(r Run) templ.Component {
 								}
 								return nil
 							})
-							templ_7745c5c3_Err = aggregateRow(a, r.Figures).Render(templ.WithChildren(ctx, templ_7745c5c3_Var36), templ_7745c5c3_Buffer)
+							templ_7745c5c3_Err = aggregateRow(a, r.Figures, statistics).Render(templ.WithChildren(ctx, templ_7745c5c3_Var36), templ_7745c5c3_Buffer)
 							if templ_7745c5c3_Err != nil {
 								return templ_7745c5c3_Err
 							}
@@ -842,7 +842,7 @@ func Aggregates(r Run) templ.Component {
 	})
 }
 
-func aggregateRow(a aggregate, s run.Summary) templ.Component {
+func aggregateRow(a aggregate, s run.Summary, statistics []string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -872,8 +872,8 @@ func aggregateRow(a aggregate, s run.Summary) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, f := range a.figures(s) {
-			templ_7745c5c3_Err = cell(f).Render(ctx, templ_7745c5c3_Buffer)
+		for _, statistic := range statistics {
+			templ_7745c5c3_Err = cell(a.figure(s, statistic)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -41,7 +41,7 @@ func TestCompareExitsByItsResult(t *testing.T) {
 		{[]string{base, again}, 0, "95 % interval"},
 		{[]string{base, again, slower}, 0, "Passed: no condition holds."},
 		{[]string{slow, base, slower}, 0, "better"},
-		{[]string{base, slow, slower, "--fail-if", "output_tokens_per_s<-5%"}, 2, "Failed: 1 of 2 checks."},
+		{[]string{base, slow, slower, "--fail-if", "output_tokens_per_s<-5%"}, 2, "Failed checks: 1 of 2."},
 		{[]string{base, slow, slower, "--fail-if", "preemptions>0"}, 2, "Could not tell: preemptions>0"},
 		{[]string{base, again, "--fail-if", "ttft_p50>+0.1%"}, 1, "past the limit, but within noise"},
 		{[]string{base, again, "--fail-if", "preemptions>0"}, 1, "neither run has preemptions"},
@@ -121,4 +121,39 @@ func TestCompareCannotTellWhenEveryRequestFailed(t *testing.T) {
 			t.Errorf("%s exits %d, want %d:\n%s%s", condition, status, want, stdout, stderr)
 		}
 	}
+}
+
+func TestCompareDoesNotPassABenchmarkThatEndedEarly(t *testing.T) {
+	t.Parallel()
+	base := consoletest.WriteNoisyRun(t, t.TempDir(), 1, 100)
+	records := string(must(os.ReadFile(filepath.Join(base, consoletest.RequestRecords)))(t))
+	summary := strings.Replace(aiperftest.Statistics("b", 4), `"request_count":{"avg":8}`, `"request_count":{"avg":900}`, 1)
+	for name, files := range map[string]map[string]string{
+		"cut off":       {consoletest.RequestRecords: records[:len(records)-100]},
+		"fewer records": {consoletest.RequestRecords: records, consoletest.RunStatistics: summary},
+		"cancelled":     {consoletest.RunStatistics: strings.Replace(summary, "{", `{"was_cancelled":true,`, 1)},
+	} {
+		dir := t.TempDir()
+		for file, text := range files {
+			writeFile(t, filepath.Join(dir, file), text)
+		}
+		if _, err := runCommand(t, "compare", base, dir, "--fail-if", "ttft_p50>+10%"); err == nil || !strings.Contains(err.Error(), "NEW is incomplete") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestCompareTakesTheFilesOfEveryTool(t *testing.T) {
+	t.Parallel()
+	sample := func(name string) string { return sampletest.Path(t, "benchmarks/"+name) }
+	for name, levels := range map[string]int{
+		"vllm-bench-serve.json": 1, "sglang-bench-serving.jsonl": 7, "guidellm-0.2.json": 1, "guidellm-0.8-mock.json": 2, "profile_export_aiperf.csv": 1,
+	} {
+		text, err := runCommand(t, "compare", sample(name), sample(name), "--fail-if", "ttft_p50>+0%,output_tokens_per_s<-0%")
+		if err != nil || strings.Count(text, "ok  ttft_p50") != levels {
+			t.Errorf("%s against itself: %v\n%s", name, err, text)
+		}
+	}
+	text := must(runCommand(t, "compare", sample("vllm-bench-serve.json"), sample("guidellm-0.2.json")))(t)
+	wantPhrases(t, text, "138.2", "16.4", "Settings that differ", "vllm bench serve", "GuideLLM", "TTFT differs: in vllm bench serve,", "Noise is unknown")
 }

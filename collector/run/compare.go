@@ -159,7 +159,7 @@ func (c *Comparison) noiseNotes(runs []*Run) []string {
 	add := func(what string, why func(*Run) string) {
 		for _, group := range groupNames(c.Labels, func(i int) string { return why(runs[i]) }) {
 			whose := " for " + group.String()
-			if len(group.names) == len(runs) {
+			if !slices.ContainsFunc(runs, func(r *Run) bool { return why(r) != group.key }) {
 				whose = ""
 			}
 			notes = append(notes, fmt.Sprintf("%s is unknown%s: %s.", what, whose, group.key))
@@ -187,9 +187,8 @@ type nameGroup struct {
 }
 
 func (g nameGroup) String() string {
-	const most = 3
-	if len(g.names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(g.names[:most-1], ", "), len(g.names)-most+1)
+	if len(g.names) > 2 {
+		return fmt.Sprintf("%s and %d more", g.names[0], len(g.names)-1)
 	}
 	return strings.Join(g.names, " and ")
 }

@@ -51,10 +51,10 @@ func CompareLoads(a, b Benchmark) int {
 	return cmp.Or(compare(a.Concurrency, b.Concurrency), compare(a.RequestRate, b.RequestRate))
 }
 
-// Configurations splits a Sweep by tool and model. If two runs have the same load, it also splits by their names
+// Configurations splits a Sweep by tool, model and prompts. If two runs have the same load, it also splits by their names
 // without the load, which separates tp4_c8 from tp8_c8.
 func (s Sweep) Configurations() (all []Sweep) {
-	for _, runs := range groupRuns(s, func(in Info) string { return in.Benchmark.Tool.Name + "\n" + in.Benchmark.Model }) {
+	for _, runs := range groupRuns(s, Info.workload) {
 		loads := groupRuns(runs, func(in Info) string { return in.Benchmark.Load() })
 		if len(loads) == len(runs) || len(loads) == 1 && runs[0].load() == 0 {
 			all = append(all, runs)
@@ -69,6 +69,13 @@ func (s Sweep) Configurations() (all []Sweep) {
 		})...)
 	}
 	return all
+}
+
+func (in Info) workload() string {
+	prompts := slices.DeleteFunc(slices.Clone(in.Parameters), func(p Parameter) bool {
+		return p.Name != "Dataset" && !strings.HasSuffix(p.Name, "length (tokens)")
+	})
+	return fmt.Sprintf("%q %q %q", in.Benchmark.Tool.Name, in.Benchmark.Model, prompts)
 }
 
 // load returns the concurrency, else the request rate, else 0.
@@ -106,12 +113,13 @@ func Labels(runs []Info) []string {
 		func(in Info) string { return strings.TrimPrefix(in.folder()+"/"+in.Name, "/") },
 		func(in Info) string { return fmt.Sprintf("%s (%.6s)", in.Name, in.ID) },
 	} {
-		uses := map[string]int{}
-		for _, label := range labels {
-			uses[label]++
+		owners, shared := map[string]string{}, map[string]bool{}
+		for i, label := range labels {
+			owners[label] = cmp.Or(owners[label], runs[i].ID)
+			shared[label] = shared[label] || owners[label] != runs[i].ID
 		}
 		for i, in := range runs {
-			if uses[labels[i]] > 1 {
+			if shared[labels[i]] {
 				labels[i] = longer(in)
 			}
 		}

@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// wordPattern matches a word of a name with the separators before it. A point does not end a word, so
-// that a version stays whole.
-var wordPattern = regexp.MustCompile(`[^\pL\pN]*[\pL\pN]+(?:\.\pN+\pL?)*[)\]]*|[^\pL\pN]+$`)
+// wordPattern matches a word of a name with the separators before it. "4.5 requests/s", "concurrency 8"
+// and "Qwen2.5" are each one word.
+var wordPattern = regexp.MustCompile(`[^\pL\pN]*(?:[\d.]+ \pL+/\pL+|\pL+ \d+\b|[\pL\pN]+(?:\.\pN+\pL?)*)[)\]]*|[^\pL\pN]+$`)
 
 // maxWords bounds the work on one name. The rest of a longer name counts as one word.
 const maxWords = 64

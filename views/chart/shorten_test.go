@@ -20,6 +20,7 @@ func TestShortNamesKeepWhatDiffers(t *testing.T) {
 			{model + "Int4-openai-chat-concurrency1", model + "Int8-openai-chat-concurrency1", model + "Int8-openai-chat-concurrency2"},
 			{"…Int4…concurrency1", "…Int8…concurrency1", "…Int8…concurrency2"},
 		},
+		{{model + ", 0.5 requests/s", model + ", 16 requests/s", model + ", concurrency 8"}, {"…0.5 requests/s", "…16 requests/s", "…concurrency 8"}},
 		{
 			{"mean", "0 (llama-70b-decode-7d9f8c-x2k4p.serving.svc.cluster.local:8000)", "0 (llama-70b-decode-7d9f8c-b7wqz.serving.svc.cluster.local:8000)"},
 			{"mean", "…x2k4p…", "…b7wqz…"},

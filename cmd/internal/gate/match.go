@@ -48,6 +48,7 @@ type pair struct{ base, next *run.Run }
 var partners = []func(a, b *run.Run) bool{
 	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) },
 	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) && a.Benchmark.Model == b.Benchmark.Model },
+	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) && slices.Equal(a.Parameters, b.Parameters) },
 	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) && a.Name == b.Name },
 	func(a, b *run.Run) bool { return loadOf(a) != loadOf(b) && loadOf(a).isNear(loadOf(b)) },
 }

@@ -21,7 +21,7 @@ func (r Report) Text() string {
 	}
 	switch {
 	case r.Result == Fail:
-		lines = append(lines, fmt.Sprintf("Failed: %d of %d checks.", r.Holding(), checks))
+		lines = append(lines, fmt.Sprintf("Failed checks: %d of %d.", r.Holding(), checks))
 		for _, doubt := range r.Doubts {
 			lines = append(lines, "Could not tell: "+doubt+".")
 		}
