@@ -57,7 +57,7 @@ func TestConditionsAsPeopleTypeThem(t *testing.T) {
 			"ttft_p50>+10%", "ttft_p50>110ms", "ttft_p50>1s", "ttft_p50>+10ms", "ttft_p50<-1%", "output_tokens_per_s<-10%", "output_tokens_per_s<=900",
 			"errors>2", "error_rate>2%", "error_rate>0.05", "error_rate>+2pp", "requests<100", "",
 		},
-		gate.Unknown: {"e2e_p99>+10%", "ttft_p99>1s", "kv_usage_mean>90%", "ttft_p50>+50%,preemptions>0"},
+		gate.Unknown: {"e2e_p99>+10%", "p99_e2el_ms>1s", "ttft_p99>1s", "kv_usage_mean>90%", "ttft_p50>+50%,preemptions>0"},
 	} {
 		for _, condition := range conditions {
 			if got := decide(t, base, next, condition); got.Result != want {
