@@ -60,7 +60,9 @@ func describeRun(result library.Result, verdict fleet.Verdict) string {
 			parts = append(parts, fmt.Sprintf(figure.format, v))
 		}
 	}
-	if verdict.Bottleneck != fleet.NoBottleneck {
+	if result.Summary.Client.AllFailed() {
+		parts = append(parts, verdict.Summary)
+	} else if verdict.Bottleneck != fleet.NoBottleneck {
 		parts = append(parts, verdict.Bottleneck.Title())
 	}
 	if result.Known {

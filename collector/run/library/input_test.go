@@ -3,6 +3,7 @@ package library
 import (
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -51,7 +52,7 @@ func TestResavedFilesGiveTheSameRun(t *testing.T) {
 			"CR":         strings.NewReplacer("\n", "\r").Replace,
 			"padded":     func(s string) string { return eachLine(s, func(line string) string { return line + ",,," }) },
 			"decimal commas": func(s string) string {
-				return regexp.MustCompile(`\.(\d{4})`).ReplaceAllString(semicolons(s), ",$1")
+				return regexp.MustCompile(`\.(\d{2,4})\b`).ReplaceAllString(semicolons(s), ",$1")
 			},
 			"thousands": strings.NewReplacer("1234567.0000", `"1,234,567"`, "4500.0000", `"4,500"`, "64000", `"64,000"`).Replace,
 			"columns reversed": func(s string) string {
@@ -73,7 +74,11 @@ func TestResavedFilesGiveTheSameRun(t *testing.T) {
 		},
 		serverJSON: {"escaped keys": strings.NewReplacer(`"+Inf"`, `"\u002bInf"`).Replace},
 	}
-	for name, content := range clean {
+	particular["summary.csv"] = particular[serverCSV]
+	files := tree{"vllm": with(vllmSummary, servingDetails), "sglang": sglangLine, "guidellm": guideReport, "genai-perf": genaiJSON,
+		"summary.csv": summaryCSV, scrapes: strings.Join(steadyScrapes(), "")}
+	maps.Copy(files, clean)
+	for name, content := range files {
 		want := summaryOf(t, content)
 		for _, changes := range []map[string]func(string) string{anyFile, particular[name]} {
 			for change, apply := range changes {

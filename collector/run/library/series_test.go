@@ -178,3 +178,17 @@ func TestSavedHistory(t *testing.T) {
 		t.Errorf("an empty range gave %v", err)
 	}
 }
+
+func TestSavedHistoryCountsABurstAtASlowPoll(t *testing.T) {
+	store := must(history.Open(t.TempDir(), history.Limits{Retention: time.Hour}, slog.New(slog.DiscardHandler)))
+	defer store.Close()
+	start := aiperftest.Epoch.Truncate(time.Minute)
+	// Each rate is that of the ten seconds before it.
+	for i, rate := range []float64{30, 0, 0, 0, 500} {
+		check(t, store.Append(t.Context(), start.Add(time.Duration(i+2)*10*time.Second), []fleet.Sample{{Metric: fleet.OutputTokens.Metric(), Scope: all, Value: rate}}))
+	}
+	for _, after := range []time.Duration{0, 70 * time.Millisecond, 7 * time.Second} {
+		saved := must(newLibrary(t, t.TempDir()).SaveHistory(t.Context(), "", store, fleet.NewEngineGroup(all, nil), start, start.Add(time.Minute+after)))
+		equal(t, fmt.Sprint("saved after ", after), saved.Summary.Server.OutputTokens, 5300)
+	}
+}

@@ -96,6 +96,10 @@ func (r *reader) Data() (*run.Data, error) {
 		r.recorded.describe(settings)
 	}
 	settings.Describe(data)
+	if counted, ok := summary.Requests.Get(); ok && settings[bench.RequestLimit].Number().AtLeast(counted+1) {
+		data.Warnings = append(data.Warnings, fmt.Sprintf("The summary counts only %.0f of the %s requests to send. genai-perf leaves out those that failed or had no text.",
+			counted, settings[bench.RequestLimit]))
+	}
 	data.Benchmark.Tool = run.Tool{Name: tool}
 	data.Benchmark.Definitions = run.Definitions{
 		TTFT: bench.ToFirstText, TPOT: bench.PerRequest, E2E: bench.ToLastChunk,
@@ -116,8 +120,12 @@ type length struct {
 type inputConfig struct {
 	Models   []bench.Text `json:"model_names"`
 	Analyzer struct {
-		Stimulus load       `json:"stimulus"`
-		Warmup   bench.Text `json:"warmup_request_count"`
+		Stimulus    load       `json:"stimulus"`
+		Warmup      bench.Text `json:"warmup_request_count"`
+		Measurement struct {
+			Mode bench.Text `json:"mode"`
+			Num  bench.Text `json:"num"`
+		} `json:"measurement"`
 	} `json:"perf_analyzer"`
 	Endpoint bench.Optional[struct {
 		Type      bench.Text `json:"type"`
@@ -139,13 +147,16 @@ type inputConfig struct {
 	Type      bench.Text `json:"endpoint_type"`
 	Streaming bench.Text `json:"streaming"`
 	File      bench.Text `json:"input_file"`
+	Requests  bench.Text `json:"request_count"`
+	Warmup    bench.Text `json:"warmup_request_count"`
+	Seed      bench.Text `json:"random_seed"`
 	ISL       bench.Text `json:"synthetic_input_tokens_mean"`
 	OSL       bench.Text `json:"output_tokens_mean"`
 }
 
 func (c *inputConfig) settings() bench.Settings {
 	s := bench.Settings{
-		bench.Model: cmp.Or(bench.List(c.Models), c.Model), bench.Warmup: c.Analyzer.Warmup, bench.Seed: c.Input.Seed,
+		bench.Model: cmp.Or(bench.List(c.Models), c.Model), bench.Warmup: cmp.Or(c.Analyzer.Warmup, c.Warmup), bench.Seed: cmp.Or(c.Input.Seed, c.Seed),
 		bench.API: cmp.Or(c.Endpoint.Value.Type, c.Type), bench.Streaming: cmp.Or(c.Endpoint.Value.Streaming, c.Streaming),
 		bench.Tokenizer: c.Tokenizer.Value.Name, bench.Dataset: cmp.Or(c.Input.File, c.File),
 		// A length of -1 leaves it to the model.
@@ -154,6 +165,10 @@ func (c *inputConfig) settings() bench.Settings {
 	if isl := cmp.Or(c.Input.ISL.Mean, c.ISL); isl != "" && (s[bench.Dataset] == "" || s[bench.Dataset] == ".") {
 		s[bench.Dataset], s[bench.InputLength] = bench.Synthetic, isl
 	}
+	if c.Analyzer.Measurement.Mode == "request_count" {
+		c.Requests = c.Analyzer.Measurement.Num
+	}
+	s[bench.RequestLimit] = bench.TextOf(bench.Positive(c.Requests.Number()))
 	stated := cmp.Or(c.Analyzer.Stimulus, c.load)
 	s.SetLoad(stated.Concurrency, stated.Rate)
 	return s

@@ -34,6 +34,12 @@ func Counter(family, host string, values []float64) Series {
 	return Series{family: family, host: host, field: "total", values: values}
 }
 
+// From returns the Series with its first slice so long after Epoch.
+func (s Series) From(offset time.Duration) Series {
+	s.offset = offset
+	return s
+}
+
 // VLLM is an engine under a steady load for ten seconds.
 func VLLM(host string, offset time.Duration, load float64) []Series {
 	one := func(family, field string, v float64) Series {
