@@ -60,10 +60,10 @@ func match(base, next []*run.Run) (pairs []pair, doubts []string) {
 	}
 	base, next = slices.Clone(base), slices.Clone(next)
 	for _, belong := range partners {
-		for i := len(base) - 1; i >= 0; i-- {
-			j := only(next, func(b *run.Run) bool { return belong(base[i], b) })
+		for i, candidate := range slices.Backward(slices.Clone(base)) {
+			j := only(next, func(b *run.Run) bool { return belong(candidate, b) })
 			if j >= 0 && only(base, func(a *run.Run) bool { return belong(a, next[j]) }) == i {
-				pairs = append(pairs, pair{base[i], next[j]})
+				pairs = append(pairs, pair{candidate, next[j]})
 				base, next = slices.Delete(base, i, i+1), slices.Delete(next, j, j+1)
 			}
 		}
