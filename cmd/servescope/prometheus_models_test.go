@@ -10,10 +10,9 @@ import (
 
 // Each of the 4 replicas serves 4 requests a second, whose first tokens all take from 0.1 to 0.25 s.
 func (s filledStore) testModels(t *testing.T) {
-	settings := testSettings(t)
-	settings.thresholds = filepath.Join(t.TempDir(), "thresholds.yaml")
-	consoletest.WriteFile(t, settings.thresholds, "slos: [{signal: ttft, seconds: 0.25, target: 0.99}, {signal: ttft, seconds: 0.1, target: 0.99}]")
-	c := startWith(t, settings, inNamespace(s.URL, "healthy")...)
+	thresholds := filepath.Join(t.TempDir(), "thresholds.yaml")
+	consoletest.WriteFile(t, thresholds, "slos: [{signal: ttft, seconds: 0.25, target: 0.99}, {signal: ttft, seconds: 0.1, target: 0.99}]")
+	c := startWith(t, testSettings(t), inNamespace(s.URL, "healthy", "--thresholds", thresholds)...)
 	c.waitForPast("")
 	for query, leastSeenS := range map[string]float64{"": 3400, "at=" + s.at(-40*time.Minute): 1000} {
 		var reply struct {
