@@ -74,7 +74,9 @@ func (f frontier) draw(r reader) (chart.Chart, error) {
 	}
 	c := chart.Curves{X: chart.Axis{Unit: fmt.Sprintf("%s %s, %s", f.against, statistic, f.unit)}, Y: chart.Axis{Unit: "output tokens/s"}}
 	for _, sweep := range run.Sweeps(plotted) {
+		// The baseline's line gets the first colour, as in the charts over time.
 		configurations := sweep.Configurations()
+		slices.SortFunc(configurations, func(a, b run.Sweep) int { return firstPlace(a, plotted) - firstPlace(b, plotted) })
 		for _, runs := range configurations {
 			curve := chart.Curve{Label: sweep.Title()}
 			if len(configurations) > 1 {
@@ -93,6 +95,12 @@ func (f frontier) draw(r reader) (chart.Chart, error) {
 		}
 	}
 	return c, nil
+}
+
+func firstPlace(some run.Sweep, among []run.Info) int {
+	return slices.IndexFunc(among, func(in run.Info) bool {
+		return slices.ContainsFunc(some, func(other run.Info) bool { return other.ID == in.ID })
+	})
 }
 
 // shortLoad is such as "c8" or "4/s".
