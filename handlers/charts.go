@@ -5,12 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"strings"
-	"time"
 
 	"github.com/a-h/templ"
-	"github.com/prometheus/common/model"
 
 	"servescope/collector/fleet"
 	"servescope/collector/history"
@@ -24,51 +21,20 @@ import (
 type chartSize struct{ width, plotHeight, points int }
 
 var (
-	smallChart  = chartSize{260, 76, 120}
-	mediumChart = chartSize{330, 96, 120}
-	imageChart  = chartSize{720, 220, 360}
-	largeChart  = chartSize{1300, 400, 1000}
+	evidenceChart = chartSize{280, 56, 60}
+	heatmapChart  = chartSize{1380, 0, 120}
+	smallChart    = chartSize{260, 76, 120}
+	mediumChart   = chartSize{330, 96, 120}
+	imageChart    = chartSize{720, 220, 360}
+	largeChart    = chartSize{1300, 400, 1000}
 )
 
-const (
-	minChartWidth, maxChartWidth = 160, 4000
-	minRange, maxRange           = 10 * time.Second, 400 * 24 * time.Hour
-	// minFittedRange is the shortest range of a chart that is fitted to a short history.
-	minFittedRange = time.Minute
-)
-
-// rangeParam reads the range parameter.
-func (r *request) rangeParam() (time.Duration, error) {
-	text := cmp.Or(r.Params.Get("range"), views.DefaultRange)
-	span, err := model.ParseDuration(text)
-	if err != nil || time.Duration(span) < minRange || time.Duration(span) > maxRange {
-		return 0, badRequest("range=%q must be a duration from 10s to the limit of 400d, such as 15m or 7d.", text)
-	}
-	return time.Duration(span), nil
-}
-
-// window reads the range and since parameters. With neither, a history shorter than the default range is
-// stretched to fill the chart.
-func (s *server) window(r *request, points int) (timeseries.Window, error) {
-	span, badSpan := r.rangeParam()
-	since, badSince := r.number("since", 0, 0, math.MaxUint32)
-	if err := cmp.Or(badSpan, badSince); err != nil {
-		return timeseries.Window{}, err
-	}
-	from := r.At.Add(-span)
-	if oldest := s.History.Oldest(r.At); r.Params.Get("range") == "" && oldest.After(from) && s.Past == nil {
-		from = r.At.Add(-max(r.At.Sub(oldest), minFittedRange))
-	}
-	if cleared := time.Unix(int64(since), 0); cleared.After(from) {
-		from = cleared
-	}
-	return timeseries.NewWindow(from, r.At, points), nil
-}
+const minChartWidth, maxChartWidth = 160, 4000
 
 func (r *request) chartOptions(size chartSize) (chart.Options, error) {
 	width, err := r.number("width", size.width, minChartWidth, maxChartWidth)
 	// A tall chart on a phone would be all scrolling.
-	return chart.Options{Width: width, PlotHeight: min(size.plotHeight, width*2/3), Zone: r.Zone, Theme: r.Params.Get("theme")}, err
+	return chart.Options{Width: width, PlotHeight: min(size.plotHeight, width*2/3), Zone: r.Zone, Theme: r.Params.Get("theme"), LinkTo: r.InstanceLink}, err
 }
 
 func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subject, specs []trend.Spec, size chartSize) (views.Trends, error) {
@@ -85,7 +51,7 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 	if options.Marks, err = s.eventMarks(ctx, r, subject, window); err != nil {
 		return trends, err
 	}
-	trends.Recording = s.History.Status()
+	trends.Recording, trends.From, trends.To = s.History.Status(), window.From, window.To
 	for i, spec := range specs {
 		result := results[i]
 		if result.Chart != nil {
@@ -101,7 +67,7 @@ func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subje
 }
 
 func draw(spec trend.Spec, result trend.Result, options chart.Options) (views.Trend, error) {
-	drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Title: result.Title, Note: result.Note, Empty: result.Empty, Inapplicable: result.Inapplicable}
+	drawn := views.Trend{Name: spec.Name, OfEngines: spec.OfEngines(), Compares: spec.Compares(), Title: result.Title, Note: result.Note, Empty: result.Empty, Inapplicable: result.Inapplicable}
 	if result.Chart == nil {
 		return drawn, nil
 	}
@@ -127,8 +93,13 @@ func (s *server) findChart(ctx context.Context, r *request, name string) (trend.
 	if !ok {
 		return spec, trend.Subject{}, notFound("There is no chart or signal %q. Use one of %q.", name, trend.Names())
 	}
-	subject, err := s.findSubject(ctx, r)
-	return spec, subject, err
+	subject, badSubject := s.findSubject(ctx, r)
+	window, badWindow := s.window(r, 1)
+	withPeers, badPeers := r.isOn("peers")
+	if withPeers {
+		subject = subject.AgainstPeers(window.From)
+	}
+	return spec, subject, cmp.Or(badSubject, badWindow, badPeers)
 }
 
 // findSubject reads the instance, model or role parameter. Without one it is the whole fleet.
@@ -164,8 +135,16 @@ func (s *server) readChart(ctx context.Context, r *request, name string, points 
 		return trend.Result{}, subject, err
 	}
 	from, note := s.historyFor(ctx, r, window)
-	result, err := spec.Read(ctx, from, subject, window)
+	result, err := s.readSpec(ctx, r, from, spec, subject, window)
 	return withNote(result, note), subject, err
+}
+
+func (s *server) readSpec(ctx context.Context, r *request, from trend.Source, spec trend.Spec, subject trend.Subject, window timeseries.Window) (trend.Result, error) {
+	subject, err := s.withTroubledEarlier(ctx, r, spec, subject, window)
+	if err != nil {
+		return trend.Result{}, err
+	}
+	return spec.Read(ctx, from, subject, window)
 }
 
 // chartFile serves /charts/cpu as a page, and cpu.svg and cpu.csv as files.
@@ -202,6 +181,7 @@ func (s *server) largeChart(ctx context.Context, r *request, name string) (views
 	}
 	trends, err := s.drawTrends(ctx, r, subject, []trend.Spec{spec}, r.largeSize())
 	trends.Title, trends.Path, trends.Storage = subject.Title(), "/charts/"+name, s.Storage
+	trends.HasPeers = subject.AgainstPeers(trends.From).Peers.Total > 0
 	return trends, err
 }
 

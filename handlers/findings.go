@@ -89,8 +89,12 @@ func (s *server) allFindingsPanel(ctx context.Context, r *request) (templ.Compon
 		list.Page = last
 		err = s.fillFindings(ctx, r, &list)
 	}
+	if err != nil {
+		return nil, err
+	}
 	list.Horizon = r.horizon
-	return views.FindingsList(r.View, list), err
+	view, err := s.drawEvidence(ctx, r, list.Current, list.Past)
+	return views.FindingsList(view, list), err
 }
 
 type findingsReply struct {

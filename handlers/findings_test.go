@@ -97,13 +97,12 @@ func TestAPastFindingLeadsToWhatShowsIt(t *testing.T) {
 	for _, link := range []element{entry.First(".then"), entry.First(".place")} {
 		then := c.follow(link)
 		wantPhrases(t, then.First(".past").Text(), "As it looked at")
-		wantPhrases(t, then.First("#instance-now").Text(), "In flight 40", "CPU 77 %")
+		wantPhrases(t, then.Text(), "In flight 40", "CPU 77 %")
 		if len(then.All(".finding")) == 0 {
 			t.Errorf("%s does not show the finding", link.Attribute("href"))
 		}
 	}
-	links := entry.All("a")
-	chart := c.follow(links[slices.IndexFunc(links, func(a element) bool { return a.Text() == "Chart" })])
+	chart := c.follow(entry.First(".evidence").First("a"))
 	wantPhrases(t, chart.Text(), "As it looked at", "Öl", "Finding began")
 
 	// At that time it was current, and the later ones had not begun.

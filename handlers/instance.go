@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/a-h/templ"
@@ -14,23 +15,31 @@ import (
 	"servescope/views"
 )
 
-const suggestionsShown = 5
+const (
+	suggestionsShown = 5
+	// provenOnInstance is how many of an Instance's findings come with their charts.
+	provenOnInstance = 4
+)
 
 func (s *server) instancePage(ctx context.Context, r *request) (templ.Component, error) {
 	// The decoded path is the id, whether or not something on the way decoded its slashes.
 	if id := strings.TrimPrefix(r.path, "/instances/"); id != "" {
 		r.Params.Set("id", id)
 	}
+	return s.showInstance(ctx, r, views.InstancePage)
+}
+
+func (s *server) instancePanel(ctx context.Context, r *request) (templ.Component, error) {
+	return s.showInstance(ctx, r, views.Instance)
+}
+
+func (s *server) showInstance(ctx context.Context, r *request, component func(views.View, views.InstanceDetail) templ.Component) (templ.Component, error) {
 	detail, err := s.instanceDetail(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	return views.InstancePage(r.View, detail), nil
-}
-
-func (s *server) instancePanel(ctx context.Context, r *request) (templ.Component, error) {
-	detail, err := s.instanceDetail(ctx, r)
-	return views.Instance(r.View, detail), err
+	view, err := s.drawEvidence(ctx, r, firstOf(detail.Findings, provenOnInstance), nil)
+	return component(view, detail), err
 }
 
 func (s *server) instanceDetail(ctx context.Context, r *request) (views.InstanceDetail, error) {
@@ -39,16 +48,8 @@ func (s *server) instanceDetail(ctx context.Context, r *request) (views.Instance
 		return views.InstanceDetail{}, err
 	}
 	detail := views.InstanceDetail{Instance: in}
-	subject := trend.Subject{Snapshot: r.Snapshot, Scope: in.Scope(), Instance: in}
-	if detail.Trends, err = s.drawTrends(ctx, r, subject, trend.ForInstance(subject), mediumChart); err != nil {
+	if err := s.drawInstance(ctx, r, &detail); err != nil {
 		return detail, err
-	}
-	detail.Trends.Title, detail.Trends.Storage = "History", s.Storage
-	if in.Engine != nil || in.Can(fleet.ReportMetrics) {
-		if detail.EngineTrends, err = s.drawTrends(ctx, r, subject, trend.ForEngines(), mediumChart); err != nil {
-			return detail, err
-		}
-		detail.EngineTrends.Title, detail.EngineTrends.Storage = "Engine", s.Storage
 	}
 	if detail.Requests, err = s.requestsOf(ctx, r, in); err != nil {
 		return detail, err
@@ -62,6 +63,57 @@ func (s *server) instanceDetail(ctx context.Context, r *request) (views.Instance
 	}
 	detail.RawJSON = preview(raw)
 	return detail, err
+}
+
+// drawInstance draws the leading charts, and the folded ones only if their section is open.
+func (s *server) drawInstance(ctx context.Context, r *request, detail *views.InstanceDetail) error {
+	window, err := s.window(r, mediumChart.points)
+	if err != nil {
+		return err
+	}
+	subject := trend.Subject{Snapshot: r.Snapshot, Scope: detail.Scope(), Instance: detail.Instance}.AgainstPeers(window.From)
+	detail.Stages = stagesOf(subject)
+	leading, ofEngine, ofHost := trend.ForInstancePage(subject)
+	for _, section := range []struct {
+		trends      *views.Trends
+		title, fold string
+		specs       []trend.Spec
+	}{
+		{&detail.Leading, "History", "", leading},
+		{&detail.EngineTrends, "More engine charts", views.EngineChartsFold, ofEngine},
+		{&detail.Trends, "More host charts", views.HostChartsFold, ofHost},
+	} {
+		if len(section.specs) == 0 {
+			continue
+		}
+		if section.fold == "" || slices.Contains(r.Params["open"], section.fold) {
+			if *section.trends, err = s.drawTrends(ctx, r, subject, section.specs, mediumChart); err != nil {
+				return err
+			}
+		}
+		section.trends.Title, section.trends.Scope, section.trends.Storage, section.trends.HasPeers = section.title, subject.Scope, s.Storage, subject.Peers.Total > 0
+	}
+	return nil
+}
+
+// stagesOf splits the last minute's requests into stages, on an Instance and on its peers together.
+func stagesOf(subject trend.Subject) (stages views.Stages) {
+	if subject.Instance.Engine == nil || subject.Instance.Engine.Up == 0 {
+		return stages
+	}
+	stages.Own = subject.Instance.Engine.Stages()
+	var peers fleet.EngineGroup
+	var counted int
+	for _, peer := range subject.Peers.Sample {
+		if peer.Engine != nil && peer.Engine.Up > 0 && peer.Engine.Minute.Mean(fleet.TTFT).IsKnown() {
+			peers.Members, counted = append(peers.Members, peer.Engine.Members...), counted+1
+		}
+	}
+	if counted > 0 {
+		peers.EngineTotals = fleet.Combine(peers.Members)
+		stages.Peers, stages.PeersLabel = peers.Stages(), subject.Peers.Label(counted)
+	}
+	return stages
 }
 
 // findInstance returns the Instance that a parameter names. One that vanished long ago is only in the archive.

@@ -60,10 +60,11 @@ func TestPagesFitBothScreensInBothThemes(t *testing.T) {
 func TestTheRecordedFleetsSlowInstanceShowsAtAGlance(t *testing.T) {
 	t.Parallel()
 	b := openTab(t, startOnSamples(t, ".", samplesDate).URL)
-	for _, selector := range []string{".findings li.critical strong", ".card.critical strong", "#findings-panel .place", ".card > :first-child strong"} {
-		b.want(one(selector)+".textContent", "h100-node-01")
+	for _, selector := range []string{".findings li.critical strong", "#findings-panel .place", "#heatmap svg a"} {
+		b.waitForText(selector, "h100-node-01")
 		b.want(inView(selector), "true")
 	}
+	b.want(one(".card.critical:first-child strong")+".textContent", "h100-node-01")
 }
 
 func TestChartsReadOutInTheViewersZone(t *testing.T) {

@@ -12,7 +12,16 @@ import (
 )
 
 func (s *server) overviewPage(ctx context.Context, r *request) (templ.Component, error) {
-	return s.page(ctx, r, views.Overview, "summary", "findings", "trends", "topology", "instances", "sources")
+	return s.page(ctx, r, views.Overview, "summary", "findings", "heatmap", "trends", "topology", "instances", "sources")
+}
+
+func (s *server) findingsPanel(ctx context.Context, r *request) (templ.Component, error) {
+	var leading []fleet.Finding
+	if len(r.Findings) > 0 && r.Findings[0].Severity >= fleet.Warning {
+		leading = r.Findings[:1]
+	}
+	view, err := s.drawEvidence(ctx, r, leading, nil)
+	return views.Findings(view), err
 }
 
 func (s *server) trendsPanel(ctx context.Context, r *request) (templ.Component, error) {
@@ -24,5 +33,8 @@ func (s *server) trendsPanel(ctx context.Context, r *request) (templ.Component, 
 
 func topologyPanel(_ context.Context, r *request) (templ.Component, error) {
 	width, err := r.number("width", imageChart.width, minChartWidth, maxChartWidth)
+	if !r.Embedded && !r.HasTopology() {
+		return templ.NopComponent, err
+	}
 	return views.Topology(r.View, topology.Build(r.Snapshot, width)), err
 }

@@ -32,7 +32,7 @@ func (s *server) readCharts(ctx context.Context, r *request, specs []trend.Spec,
 	results := make([]trend.Result, len(specs))
 	for i, spec := range specs {
 		read := func() (err error) {
-			results[i], err = spec.Read(ctx, from, subject, window)
+			results[i], err = s.readSpec(ctx, r, from, spec, subject, window)
 			results[i] = withNote(results[i], note)
 			return explainOutage(&results[i], err)
 		}

@@ -626,7 +626,7 @@ func targetRows(v View, t *fleet.Target, alone bool) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = cell(count(t.Gauges[fleet.KVUsage].Times(100))).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = cell(percentage(t.Gauges[fleet.KVUsage].Times(100), "")).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -809,7 +809,7 @@ func rankTable(t *fleet.Target, open bool) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = cell(count(pool.KVUsage.Times(100))).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = cell(percentage(pool.KVUsage.Times(100), "")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

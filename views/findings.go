@@ -2,6 +2,8 @@ package views
 
 import (
 	"cmp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,24 +25,24 @@ const (
 
 const (
 	// maxLeading is how many places lead the overview.
-	maxLeading        = 4
-	maxInstanceLinks  = 8
+	maxLeading       = 4
+	maxInstanceLinks = 8
+	// More symptoms than maxOpenSymptoms are folded.
+	maxOpenSymptoms   = 2
 	dateTimeAttribute = time.RFC3339
 )
 
-// leadingFindings returns the worst Finding of each of the worst places, and how many places are in trouble.
-func (v View) leadingFindings() (leading []fleet.Finding, places int) {
-	seen := map[fleet.Place]bool{}
+// leadingFindings returns the worst Finding of each of the worst places, and how many Findings need attention.
+func (v View) leadingFindings() (leading []fleet.Finding, all int) {
 	for _, found := range v.Findings {
 		if found.Severity < fleet.Warning {
-			break
+			continue
 		}
-		if len(leading) < maxLeading && !seen[found.Place] {
+		if all++; len(leading) < maxLeading && !slices.ContainsFunc(leading, func(f fleet.Finding) bool { return f.Place == found.Place }) {
 			leading = append(leading, found)
 		}
-		seen[found.Place] = true
 	}
-	return leading, len(seen)
+	return leading, all
 }
 
 func leadingForm(index int) findingForm {
@@ -56,19 +58,8 @@ func findingID(found fleet.Finding) string {
 
 func placeName(place fleet.Place) string { return cmp.Or(place.Name, place.Instance.ID) }
 
-// placeScope returns whose charts show a Place. A deployment is named after its model.
-func (v View) placeScope(place fleet.Place) fleet.Scope {
-	if place.Name == "" {
-		return place.Instance.Scope()
-	}
-	if scope := (fleet.Scope{Kind: fleet.ModelScope, Name: place.Name}); v.EngineGroup(scope) != nil {
-		return scope
-	}
-	return fleet.WholeFleet
-}
-
 func (v View) placeURL(found fleet.Finding) templ.SafeURL {
-	switch scope := v.placeScope(found.Place); {
+	switch scope := v.ScopeOf(found.Place); {
 	case scope.Kind == fleet.InstanceScope:
 		return v.instanceURL(found.Place.Instance)
 	case scope.Kind == fleet.ModelScope, found.Rule != "source_down" && found.Rule != "pool_empty":
@@ -77,8 +68,28 @@ func (v View) placeURL(found fleet.Finding) templ.SafeURL {
 	return v.pageURL("/") + "#sources-panel"
 }
 
-func (v View) findingChartURL(found fleet.Finding) templ.SafeURL {
-	return v.chartURL(found.Chart, v.placeScope(found.Place), "range", rangeShowing(v.At.Sub(found.Since)), "since", "")
+// findingChartURL leads to one of a finding's charts, from before its start.
+func (v View) findingChartURL(found fleet.Finding, name string) templ.SafeURL {
+	scope := v.ScopeOf(found.Place)
+	return v.chartURL(name, scope, "range", rangeShowing(v.At.Sub(found.Since)), "since", "", "peers", toggled(scope.Kind != fleet.InstanceScope))
+}
+
+// reportMargin is how long before a finding's start its report begins.
+const reportMargin = 10 * time.Minute
+
+// reportURL leads to the report of a finding's time, up to the View's.
+func (v View) reportURL(found fleet.Finding) templ.SafeURL {
+	unix := func(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
+	return v.URL("/report.html", "from", unix(cmp.Or(found.Since, v.At).Add(-reportMargin)), "to", unix(v.At),
+		"instance", found.Place.Instance.ID, "proxy", found.Place.Instance.Proxy, "tz", v.Zone.String())
+}
+
+// placeModel returns the model that a finding's Instance serves.
+func (v View) placeModel(found fleet.Finding) string {
+	if in := v.Instance(found.Place.Instance); in != nil {
+		return in.Model
+	}
+	return ""
 }
 
 // rangeShowing returns the shortest of the picker's ranges that also shows some time before a start.
@@ -114,7 +125,7 @@ func symptomLabels(found fleet.Finding) string {
 	for i, symptom := range found.Symptoms {
 		labels[i] = symptom.Label
 	}
-	return "also: " + strings.Join(labels, ", ")
+	return strings.Join(labels, ", ")
 }
 
 func summaries(findings []fleet.Finding) string {

@@ -52,8 +52,19 @@ func amount(r fleet.Reading, decimals int, unit string) Figure {
 }
 
 func count(r fleet.Reading) Figure   { return amount(r, 0, "") }
-func percent(r fleet.Reading) Figure { return amount(r, 0, "%") }
+func percent(r fleet.Reading) Figure { return percentage(r, "%") }
 func whole(n int) string             { return english.Sprint(n) }
+
+// percentage keeps a decimal where rounding would claim all or nothing.
+func percentage(pct fleet.Reading, unit string) Figure {
+	switch v, _ := pct.Get(); {
+	case v > 0 && v < 0.5:
+		return amount(fleet.Known(max(v, 0.1)), 1, unit)
+	case v >= 99.5 && v < 100:
+		return amount(fleet.Known(min(v, 99.9)), 1, unit)
+	}
+	return amount(pct, 0, unit)
+}
 
 // exact keeps every digit that was given, for settings such as a weight.
 func exact(r fleet.Reading) Figure {

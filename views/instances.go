@@ -26,8 +26,23 @@ func (l InstanceList) sortURL(v View, by fleet.Sort) templ.SafeURL {
 	return v.filterURL("sort", string(by), "order", order)
 }
 
-func (l InstanceList) hasLabels() bool {
-	return slices.ContainsFunc(l.Shown(), func(in *fleet.Instance) bool { return len(in.Labels) > 0 })
+// instanceColumns says which of the table's columns some source can fill.
+type instanceColumns struct{ load, engines, hardware, admission, labels bool }
+
+func (v View) columns(list InstanceList) instanceColumns {
+	engines := len(v.EngineGroups) > 0
+	return instanceColumns{
+		load: engines || len(v.Proxies) > 0, engines: engines, hardware: v.hasHardware(), admission: len(v.Proxies) > 0,
+		labels: slices.ContainsFunc(list.Shown(), func(in *fleet.Instance) bool { return len(in.Labels) > 0 }),
+	}
+}
+
+// sorts leaves out the orders by hardware if no source reports on any.
+func (v View) sorts() []fleet.Sort {
+	byHardware := []fleet.Sort{fleet.ByCPU, fleet.ByMemory, fleet.ByGPU, fleet.ByReport}
+	return slices.DeleteFunc(slices.Clone(fleet.Sorts), func(by fleet.Sort) bool {
+		return slices.Contains(byHardware, by) && !v.hasHardware() && v.Params.Get("sort") != string(by)
+	})
 }
 
 func (l InstanceList) sortedBy(by fleet.Sort) bool {

@@ -279,8 +279,8 @@ func barFact(name string, pct fleet.Reading, detail string) templ.Component {
 
 // stalls words the share of time in which some task waited for each resource.
 func stalls(p fleet.Pressure) Figure {
-	share := func(r fleet.Reading) string { return strings.ReplaceAll(percent(r.Times(100)).Short(), " ", "\u00a0") }
-	return Figure{Text: "CPU\u00a0" + share(p.CPU) + ", memory\u00a0" + share(p.Memory) + ", I/O\u00a0" + share(p.IO)}
+	stalled := func(r fleet.Reading) string { return strings.ReplaceAll(percent(r.Times(100)).Short(), " ", "\u00a0") }
+	return Figure{Text: "CPU\u00a0" + stalled(p.CPU) + ", memory\u00a0" + stalled(p.Memory) + ", I/O\u00a0" + stalled(p.IO)}
 }
 
 func gpuCoverage(m fleet.Machine) string {

@@ -12,7 +12,9 @@ import templruntime "github.com/a-h/templ/runtime"
 // Panels are the polled parts of a page, by the names of their fragments.
 type Panels map[string]templ.Component
 
-// Overview is the landing page: the verdict, then its evidence, then raw data.
+var overviewPanels = []string{"models", "findings", "summary", "heatmap", "trends", "topology", "instances", "sources"}
+
+// Overview is the landing page: the service, what is wrong with it and where, then the fleet and raw data.
 func Overview(v View, panels Panels) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
@@ -46,11 +48,15 @@ func Overview(v View, panels Panels) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
+			templ_7745c5c3_Err = panel(v, "findings", panels["findings"]).Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
 			templ_7745c5c3_Err = panel(v, "summary", panels["summary"]).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = panel(v, "findings", panels["findings"]).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = panel(v, "heatmap", panels["heatmap"]).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -33,6 +33,7 @@ func (v View) Clock(t time.Time) string { return v.clock(t).Text }
 func (p *Past) urlAt(t time.Time) templ.SafeURL {
 	params := maps.Clone(p.Params)
 	params.Del("at")
+	params.Del("zoom")
 	if !t.IsZero() {
 		params.Set("at", Timestamp(t))
 	}
@@ -62,5 +63,6 @@ func (v View) pickerParams() url.Values {
 	params := maps.Clone(v.Params)
 	params.Del("at")
 	params.Del("since")
+	params.Del("zoom")
 	return params
 }

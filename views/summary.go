@@ -17,14 +17,20 @@ type tile struct {
 }
 
 func (v View) tiles() []tile {
-	tiles := []tile{v.instancesTile(), v.proxiesTile()}
-	if len(v.Proxies) > 0 || !v.Scheduler.Absent() {
+	tiles := []tile{v.instancesTile()}
+	if source := v.sourceTile(); source != (tile{}) {
+		tiles = append(tiles, source)
+	}
+	if v.hasCacheRoute() {
 		tiles = append(tiles, v.schedulerTile(), v.kdnsTile(), v.queuedTile())
 	}
 	if len(v.EngineGroups) > 0 {
 		tiles = append(tiles, v.enginesTile())
 	}
-	return append(tiles, v.reportsTile(), v.ageTile())
+	if v.hasHardware() {
+		tiles = append(tiles, v.reportsTile())
+	}
+	return append(tiles, v.ageTile())
 }
 
 func (v View) instancesTile() tile {
@@ -62,7 +68,8 @@ func (v View) instancesTile() tile {
 	return t
 }
 
-func (v View) proxiesTile() tile {
+// sourceTile is about whatever lists the Instances. It is the zero value if flags or a file do.
+func (v View) sourceTile() tile {
 	observed := v.ObservedProxies()
 	if i := slices.IndexFunc(v.Reported, func(s fleet.SourceStatus) bool { return s.Kind == fleet.StoreSource }); i >= 0 && len(observed) == 0 {
 		store := &v.Reported[i]
@@ -73,8 +80,10 @@ func (v View) proxiesTile() tile {
 		shape, word := health(v.Reported[i].Health)
 		return tile{label: v.Reported[i].Kind.Title(), value: word, shape: shape, detail: plural(v.Reported[i].Listed, "pod", "pods") + " found"}
 	}
-	if len(observed) == 0 {
+	if len(observed) == 0 && v.hasCacheRoute() {
 		return tile{label: "Proxy", value: "none", detail: "add one with --proxy"}
+	} else if len(observed) == 0 {
+		return tile{}
 	}
 	up := len(slices.DeleteFunc(slices.Clone(observed), func(p *fleet.Proxy) bool { return !p.Health.Up() }))
 	if len(observed) == 1 {

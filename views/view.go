@@ -37,13 +37,16 @@ type View struct {
 	Past    *Past
 	// Refusal is set on a page that answers a form which was not accepted.
 	Refusal Refusal
+	// Evidence has the charts of the findings that are shown with theirs.
+	Evidence Evidence
 }
 
 // The parameters that links carry along.
 var (
-	listParams   = []string{"q", "state", "proxy", "resources", "trouble", "sort", "order", "view", "limit", "page"}
-	fleetParams  = []string{"range", "since", "at", "label", "group_by"}
-	viewerParams = []string{"theme", "tz"}
+	listParams    = []string{"q", "state", "proxy", "resources", "trouble", "sort", "order", "view", "limit", "page"}
+	fleetParams   = []string{"range", "since", "zoom", "at", "label", "group_by"}
+	viewerParams  = []string{"theme", "tz"}
+	heatmapParams = []string{"model", "measure"}
 )
 
 // URL returns the address of a path. Pairs are parameter names and values; empty values are left out.
@@ -74,10 +77,16 @@ func (v View) kept(names []string) url.Values {
 
 // pageURL leads to another page, keeping the time range, the labels and the viewer's settings.
 func (v View) pageURL(path string, pairs ...string) templ.SafeURL {
+	return v.link(path, slices.Collect(maps.Keys(v.pageParams())), pairs)
+}
+
+// pageParams are the parameters that go along to every other page.
+func (v View) pageParams() url.Values {
+	params := v.kept(slices.Concat(fleetParams, viewerParams))
 	if v.Past == nil { // a timeline's at is its own cursor
-		pairs = append([]string{"at", ""}, pairs...)
+		params.Del("at")
 	}
-	return v.link(path, slices.Concat(fleetParams, viewerParams), pairs)
+	return params
 }
 
 // sameURL is the page at path as it is now, with some parameters changed.
@@ -91,7 +100,7 @@ func (v View) sameURL(path string, pairs ...string) templ.SafeURL {
 
 // overviewURL is the overview as it is now, with some parameters changed.
 func (v View) overviewURL(pairs ...string) templ.SafeURL {
-	return v.link("/", slices.Concat(listParams, fleetParams, viewerParams), pairs)
+	return v.link("/", slices.Concat(listParams, heatmapParams, fleetParams, viewerParams), pairs)
 }
 
 // filterURL changes which Instances are listed, and so starts again at the first page.
@@ -112,15 +121,29 @@ func (v View) instanceURL(key fleet.Key, pairs ...string) templ.SafeURL {
 	return v.pageURL("/instances/"+strings.ReplaceAll(url.QueryEscape(key.ID), "+", "%20"), pairs...)
 }
 
-// backParams returns the list's filters: the current ones, or on an Instance's page those it came with.
+// InstanceLink is the URL of an Instance's page, for a chart that names it.
+func (v View) InstanceLink(key fleet.Key) string { return string(v.instanceURL(key)) }
+
+// isOverview reports whether the View is of the overview, or of one of its panels.
+func (v View) isOverview() bool {
+	switch page, panel, _ := strings.Cut(strings.TrimPrefix(v.Path, "/"), "/"); page {
+	case "fragments", "embed":
+		return slices.Contains(overviewPanels, panel)
+	default:
+		return page == ""
+	}
+}
+
+// backParams returns the list's filters: the overview's current ones, and elsewhere those that the page came with.
 func (v View) backParams() url.Values {
-	if v.Params.Has("id") {
+	if !v.isOverview() {
 		v.Params, _ = url.ParseQuery(v.Params.Get("back")) // a damaged one still gives its readable part
 	}
 	return v.kept(listParams)
 }
 
-func (v View) backURL() templ.SafeURL {
+// backURL leads to the overview with the list's filters, and to the list at anchor if there are any.
+func (v View) backURL(anchor templ.SafeURL) templ.SafeURL {
 	params := v.backParams()
 	var pairs []string
 	for name := range params {
@@ -129,7 +152,7 @@ func (v View) backURL() templ.SafeURL {
 	if len(pairs) == 0 {
 		return v.pageURL("/")
 	}
-	return v.pageURL("/", pairs...) + "#instances"
+	return v.pageURL("/", pairs...) + anchor
 }
 
 // domID names an element so that a poll can tell it from its siblings, whatever the text holds.

@@ -45,10 +45,16 @@ func TestAnInstancesURLHoldsAnyIDAndNamesTheProxyOnlyIfItMust(t *testing.T) {
 }
 
 func TestTheWayBackFromAnInstanceKeepsTheListsFilters(t *testing.T) {
+	onPage := func(path, query string) View {
+		v := viewOf(t, listedBy(), query)
+		v.Path = path
+		return v
+	}
 	wantURLs(t, map[string]templ.SafeURL{
 		"/instances/a?back=q%3Da%26state%3Dalive": viewOf(t, listedBy(alive("a")), "q=a&state=alive").instanceURL(fleet.Key{Proxy: "p", ID: "a"}),
-		"/?q=a&state=alive#instances":             viewOf(t, listedBy(), "id=a&back=q%3Da%26state%3Dalive%26other%3D1").backURL(),
-		"/":                                       viewOf(t, listedBy(), "id=a").backURL(),
+		"/?q=a&state=alive#instances":             onPage("/instances/a", "id=a&back=q%3Da%26state%3Dalive%26other%3D1").backURL("#instances"),
+		"/":                                       onPage("/instances/a", "id=a").backURL("#instances"),
+		"/instances/a?proxy=p":                    onPage("/findings", "q=slow&state=past").instanceURL(fleet.Key{Proxy: "p", ID: "a"}),
 	})
 }
 

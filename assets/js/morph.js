@@ -11,13 +11,25 @@
 
   // Reordering a row drops selection and focus even so.
   let before;
+
+  function ancestorsInPanel(node) {
+    const parent = node.parentElement;
+    return parent?.closest("[data-panel]") ? [parent, ...ancestorsInPanel(parent)] : [];
+  }
+
+  // If the focused control is gone, as "Next" is on the last page, the nearest one that is left takes over.
+  function nearestControl(around) {
+    return around.filter((box) => box.isConnected).map((box) => box.querySelector("a[href], button, summary")).find(Boolean);
+  }
   document.addEventListener("htmx:beforeSwap", () => {
     const { anchorNode, anchorOffset, focusNode, focusOffset } = selection() ?? {};
-    before = { focused: document.activeElement, anchorNode, anchorOffset, focusNode, focusOffset };
+    const focused = document.activeElement;
+    before = { focused, around: ancestorsInPanel(focused), anchorNode, anchorOffset, focusNode, focusOffset };
   });
   document.addEventListener("htmx:afterSwap", () => {
-    const { focused, anchorNode, anchorOffset, focusNode, focusOffset } = before;
-    if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+    const { focused, around, anchorNode, anchorOffset, focusNode, focusOffset } = before;
+    const next = focused.isConnected && focused.matches("a, button, summary, input, select, textarea, [tabindex]") ? focused : nearestControl(around);
+    if (next !== document.activeElement) next?.focus({ preventScroll: true });
     const now = getSelection();
     if (anchorNode?.isConnected && focusNode.isConnected && (now.anchorNode !== anchorNode || now.focusNode !== focusNode)) {
       now.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);

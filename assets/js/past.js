@@ -2,8 +2,7 @@
 (() => {
   function withTime(at) {
     const url = new URL(location.href);
-    url.searchParams.delete("at");
-    url.searchParams.delete("since");
+    for (const name of ["at", "since", "zoom"]) url.searchParams.delete(name);
     url.hash = "";
     if (at) url.searchParams.set("at", at);
     return url;

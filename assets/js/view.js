@@ -12,6 +12,23 @@
     announce();
   }
 
+  // No poll redraws the links and the search outside the panels, so they take over what changes in place.
+  document.addEventListener("servescope:view", () => {
+    const params = new URLSearchParams(location.search);
+    const finder = document.querySelector("#finder form");
+    for (const name of ["range", "since", "zoom", "group_by"]) {
+      const value = params.get(name);
+      for (const link of document.querySelectorAll("a[data-carry]")) {
+        const url = new URL(link.href);
+        if (value) url.searchParams.set(name, value);
+        else url.searchParams.delete(name);
+        link.href = url;
+      }
+      finder.elements[name]?.remove();
+      if (value) finder.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    }
+  });
+
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[data-view]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey || link.pathname !== location.pathname) return;

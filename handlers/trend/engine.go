@@ -100,7 +100,7 @@ var (
 		explain: explainServerCPU, applies: inUse(fleet.ServerCPUSeconds), lines: []lineReader{scaled(100, rate("CPU", fleet.ServerCPUSeconds))},
 	}
 	ttft = latency("ttft", "TTFT", fleet.TTFT)
-	tpot = latency("tpot", "TPOT", fleet.TPOT, scaled(1000, dashed(line("expected mean", fleet.ExpectedTPOT))))
+	tpot = latency("tpot", "TPOT", fleet.TPOT, expectedTPOT)
 
 	// engineCharts are ordered from symptoms to causes.
 	engineCharts = []Spec{
@@ -116,9 +116,7 @@ var (
 func ForEngines() []Spec { return engineCharts }
 
 // OfEngines reports whether the chart is one of ForEngines.
-func (spec Spec) OfEngines() bool {
-	return slices.ContainsFunc(engineCharts, func(other Spec) bool { return other.Name == spec.Name })
-}
+func (spec Spec) OfEngines() bool { return slices.ContainsFunc(engineCharts, spec.is) }
 
 // Engines returns the Subject's targets, or nil if it has none.
 func (s Subject) Engines() *fleet.EngineGroup { return s.EngineGroup(s.Scope) }

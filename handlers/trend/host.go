@@ -81,18 +81,42 @@ func spread(label string, metric fleet.Metric) lineReader {
 	}
 }
 
-// ForOverview returns the overview's charts. Without a Proxy or an agent, they are mostly the engines'.
+// ForOverview returns the overview's charts: those of CacheRoute's console if there is a Proxy, and otherwise
+// those of the sources that there are.
 func ForOverview(s Subject) []Spec {
 	switch {
-	case s.Engines() == nil || len(s.ObservedProxies()) > 0:
+	case len(s.ObservedProxies()) > 0:
 		return []Spec{cpu, memory, gpu, network, liveness, load}
+	case s.Engines() == nil:
+		return []Spec{cpu, memory, gpu, network, liveness}
 	case len(s.Agents) > 0 && s.Summary.WithReport > 0:
-		return []Spec{cpu, memory, gpu, network, liveness, queue}
+		return []Spec{ttft, throughput, queue, gpu, cpu, memory, network, liveness}
 	case s.Summary.GPUs > 0:
 		return []Spec{ttft, throughput, queue, kvUsage, gpu, liveness}
 	}
 	return []Spec{ttft, throughput, queue, kvUsage, hitRate, liveness}
 }
+
+// ForInstancePage returns the charts that lead an Instance's page, and the rest of its engine's and its host's.
+func ForInstancePage(s Subject) (leading, ofEngine, ofHost []Spec) {
+	ofHost = ForInstance(s)
+	if s.Instance.Engine == nil && !s.Instance.Can(fleet.ReportMetrics) {
+		return ofHost, nil, nil
+	}
+	leading = []Spec{ttft, tpot, errorRate, throughput, queue, kvUsage}
+	isLeading := func(spec Spec) bool { return slices.ContainsFunc(leading, spec.is) }
+	for _, spec := range []Spec{gpu, cpu, requests, hitRate} {
+		if len(leading) < leadingCharts && (spec.OfEngines() || slices.ContainsFunc(ofHost, spec.is)) {
+			leading = append(leading, spec)
+		}
+	}
+	return leading, slices.DeleteFunc(slices.Clone(engineCharts), isLeading), slices.DeleteFunc(ofHost, isLeading)
+}
+
+// leadingCharts fill two rows of a wide screen.
+const leadingCharts = 8
+
+func (spec Spec) is(other Spec) bool { return spec.Name == other.Name }
 
 // ForInstance returns an Instance's router and host charts, without those that cannot apply to it.
 func ForInstance(s Subject) []Spec {

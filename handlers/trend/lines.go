@@ -56,7 +56,7 @@ func line(label string, metric fleet.Metric) lineReader {
 	return func(r reader) ([]chart.Line, error) {
 		points, err := r.points(metric, timeseries.Mean)
 		l := chart.Line{Label: label, Points: points}
-		if err == nil && len(points) > 0 && r.window.Step >= bandFromStep {
+		if err == nil && len(points) > 0 && r.window.Step >= bandFromStep && !r.subject.withoutBands {
 			if l.Low, err = r.points(metric, timeseries.Min); err == nil {
 				l.High, err = r.points(metric, timeseries.Max)
 			}

@@ -22,7 +22,13 @@ type Subject struct {
 	Instance *fleet.Instance
 	// Runs are set if the chart is of stored runs. The Snapshot then has only the first one's engines.
 	Runs []Recording
+	// Peers are set by AgainstPeers.
+	Peers Peers
+	// TroubledEarlier are the Instances whose findings ended within the range. A heatmap of many replicas gives them rows.
+	TroubledEarlier []fleet.Key
 	labelled
+	// withoutBands leaves out the band of each line's own minimum and maximum.
+	withoutBands bool
 }
 
 // Source is where series are read: live history, or one phase of a run.
@@ -78,6 +84,8 @@ type Spec struct {
 	explain func(Subject) (note string, empty []string)
 	// applies, if set, reports whether the Subject should have data for the chart.
 	applies func(Subject) bool
+	// isHeatmap marks a chart that shows another's measure on each replica. It has only a name, a title and an axis.
+	isHeatmap bool
 }
 
 // A lineReader reads some of a chart's lines. Lines without values are dropped afterwards.
@@ -104,7 +112,7 @@ const (
 	partialNote = "partial where a target was not reporting"
 )
 
-var catalogue = slices.Concat(hostCharts, engineCharts)
+var catalogue = slices.Concat(hostCharts, engineCharts, heatmaps)
 
 // Named returns the chart with this name.
 func Named(name string) (Spec, bool) {
@@ -126,10 +134,13 @@ func Names() []string {
 
 // Read reads the chart from history.
 func (spec Spec) Read(ctx context.Context, store Source, subject Subject, window timeseries.Window) (Result, error) {
-	if spec = spec.grouped(subject); subject.unrecorded != "" && spec.aligned == nil {
+	r := reader{ctx, store, subject, window}
+	if spec.isHeatmap {
+		return spec.readHeatmap(r)
+	}
+	if spec = spec.grouped(subject).againstPeers(subject); subject.unrecorded != "" && spec.aligned == nil {
 		return Result{Title: spec.title, Unit: spec.axis.Unit, Window: window, Empty: []string{subject.unrecorded}}, nil
 	}
-	r := reader{ctx, store, subject, window}
 	lines, err := r.lines(spec.lines...)
 	if spec.aligned != nil {
 		lines, err = spec.aligned(r)

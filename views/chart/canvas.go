@@ -29,6 +29,7 @@ type canvas struct {
 	marks       bytes.Buffer // the Marks as drawn, on top of all else
 	left, right int          // the margins
 	y           int          // the height used so far
+	hasLinks    bool
 }
 
 func newCanvas(o Options) *canvas {
@@ -123,9 +124,14 @@ func (s *canvas) finish(message string, marks, readout []byte) []byte {
 	parts := slices.DeleteFunc([]string{s.Title, message, s.Caption}, func(part string) bool { return part == "" })
 	name := escape(cmp.Or(strings.Join(parts, ". "), "Chart"))
 
+	role := "img"
+	if s.hasLinks { // a screen reader skips what is inside an image
+		role = "group"
+	}
+
 	var svg bytes.Buffer
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" class="chart" role="img" aria-label="%s" `+
-		`viewBox="0 0 %[2]d %[3]d" width="%[2]d" height="%[3]d"`, name, s.Width, s.y)
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" class="chart" role="%s" aria-label="%s" `+
+		`viewBox="0 0 %[3]d %[4]d" width="%[3]d" height="%[4]d"`, role, name, s.Width, s.y)
 	if readout != nil {
 		fmt.Fprintf(&svg, ` data-readout="%s"`, escape(string(readout)))
 	}

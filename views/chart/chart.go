@@ -1,4 +1,4 @@
-// Package chart draws line charts, stacked areas, distributions and curves as SVG, with go-chart.
+// Package chart draws line charts, stacked areas, distributions, heatmaps and curves as SVG, with go-chart.
 //
 // An inline chart has no styles and no ids, so a page with a strict content security policy can
 // hold any number of them. That page loads [Stylesheet] and, for the hover readout, [Script].
@@ -9,6 +9,8 @@ import (
 	_ "embed" // for the stylesheet and the script
 	"io"
 	"time"
+
+	"servescope/collector/fleet"
 )
 
 // Stylesheet colours inline charts. It follows the page's color-scheme.
@@ -42,6 +44,8 @@ type Options struct {
 	Title, Caption string
 	// Marks are drawn on a chart over time.
 	Marks []Mark
+	// LinkTo gives the URL of a replica that an inline Heatmap names. It may be nil.
+	LinkTo func(fleet.Key) string
 }
 
 func (o Options) withDefaults() Options {

@@ -14,11 +14,12 @@ type Weight int
 
 // The Weights.
 const (
-	Normal Weight = iota
-	Thin          // one of many
-	Bold          // their summary, drawn on top
-	Dashed        // a limit or a reference
-	Faint         // a jagged line that must not hide the others
+	Normal     Weight = iota
+	Thin              // one of many
+	Bold              // their summary, drawn on top
+	Dashed            // a limit or a reference
+	Faint             // a jagged line that must not hide the others
+	Background        // what the others are compared with: grey, and drawn first
 )
 
 func (w Weight) class() string {
@@ -31,6 +32,8 @@ func (w Weight) class() string {
 		return "chart-dashed"
 	case Faint:
 		return "chart-faint"
+	case Background:
+		return "chart-background"
 	default:
 		return "chart-normal"
 	}
@@ -65,7 +68,9 @@ func (c Lines) SVG(o Options) ([]byte, error) {
 			label: line.Label, colour: "chart-neutral", stroke: line.Weight.class(), fill: "chart-band",
 			values: values, line: values,
 		}
-		if i != neutral || len(c.Lines) == 1 {
+		if line.Weight == Background {
+			series.colour = "chart-grey"
+		} else if i != neutral || len(c.Lines) == 1 {
 			series.colour = colour(coloured)
 			coloured++
 		}

@@ -49,12 +49,9 @@ func (t timeChart) svg(o Options) ([]byte, error) {
 		d.area(series)
 		entries = append(entries, legendEntry{series.label, series.stroke + " " + series.colour})
 	}
-	for _, bold := range []bool{false, true} { // a bold line lies on top
-		for _, series := range t.series {
-			if (series.stroke == Bold.class()) == bold {
-				d.line(series)
-			}
-		}
+	layer := map[string]int{Background.class(): -1, Bold.class(): 1}
+	for _, series := range slices.SortedStableFunc(slices.Values(t.series), func(a, b drawnSeries) int { return layer[a.stroke] - layer[b.stroke] }) {
+		d.line(series)
 	}
 	s.drawMarks(p, t.window)
 	s.legend(p, entries)
