@@ -57,7 +57,7 @@ func TestRecordedFleet(t *testing.T) {
 	overview := c.Page("/")
 	wantPhrases(t, overview.First("#summary-panel").Text(),
 		"8 / 9 alive", "1 stale", "Scheduler registered", "KDNs 2 / 2 alive", "18 waiting", "18 in flight", "7 / 8 from 6 hosts")
-	wantPhrases(t, overview.First("#findings-panel").First("li").Text(), "critical h100-node-01 18 requests wait")
+	wantPhrases(t, overview.First("#findings-panel").First("li").Text(), "critical h100-node-01 meta-llama/Meta-Llama-3-70B-Instruct 18 requests wait")
 	wantPhrases(t, overview.First("#sources-panel").Text(), "hp_127.0.0.1:18011 not observed", "a800-node-02 (stale)", "bandwidth_tier 3")
 	wantNoPhrases(t, overview.Text(), "kdn://", "×unknown", "0×", "partly read")
 	for class, want := range map[string]int{".node-scheduler": 1, ".node-proxy": 2, ".node-kdn": 2, ".node-instance": 9} {

@@ -21,7 +21,7 @@ func TestEnginesAloneGetEveryPage(t *testing.T) {
 	c.start().run(2 * poll)
 	c.wantStates(a.Address+":alive", b.Address+":alive")
 
-	c.wantText("/", "2 / 2 alive", "2 / 2 up", "KV cache usage", "Read directly")
+	c.wantText("/", "2 / 2 alive", "2 / 2 up", "KV cache usage")
 	c.wantText("/instances/"+url.PathEscape(a.Address), "vLLM", "small", "Prefix hit rate, 1 min 90 %", "http://"+a.Address+"/metrics")
 	c.wantLatest("signal=kv_usage", "GPU mean", 40, 1e-6)
 	c.wantLatest("signal=kv_usage", b.Address, 60, 1e-6)

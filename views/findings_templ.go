@@ -357,7 +357,7 @@ func findingEntry(v View, found fleet.Finding, form findingForm) templ.Component
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if found.Chart != "" && len(v.Evidence[findingID(found)]) == 0 {
+		if found.Chart != "" {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 30, "<a href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -60,7 +60,7 @@ func TestTheOverviewLeadsWithTheWorstFindingOfEachPlace(t *testing.T) {
 	if want := "[c finding critical a finding warning b finding warning d finding warning]"; fmt.Sprint(got) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if panel.Has("#all-clear") || panel.First(".more").Attribute("href") != "/?trouble=1#instances" {
+	if panel.Has("#all-clear") || panel.First(".more").Attribute("href") != "/findings?severity=warning&state=current" {
 		t.Errorf("the panel is: %s", panel.Text())
 	}
 }

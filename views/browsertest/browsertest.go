@@ -187,6 +187,16 @@ func (b *Browser) Hover(selector string) {
 	run(b, "hover over "+selector, moveTo(b.middle(selector)))
 }
 
+// Drag presses the mouse in an element's middle, and releases it so many pixels to the right.
+func (b *Browser) Drag(selector string, right float64) {
+	b.t.Helper()
+	x, y := b.middle(selector)
+	run(b, "drag across "+selector, chromedp.Steps(
+		moveTo(x, y), chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, x, y, chromedp.ButtonLeft),
+		moveTo(x+right, y), chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, x+right, y, chromedp.ButtonLeft),
+	))
+}
+
 // Type sends key events to the focused element. chromedp's package kb names the special keys.
 func (b *Browser) Type(text string) {
 	b.t.Helper()
