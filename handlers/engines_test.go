@@ -136,7 +136,7 @@ func TestChartDownloadsKeepNamesAsText(t *testing.T) {
 		t.Fatalf("%v: %q", err, rows)
 	}
 	wantPhrases(t, strings.Join(rows[0], "\n"), "\n'"+hostile)
-	c.wantText("/charts/ttft_distribution"+scope, "p50 50 ms", "p99 99 ms")
+	c.wantText("/charts/ttft_distribution"+scope, "p50 about 50 ms", "p99 about 99 ms")
 }
 
 func TestEngineSamplesThroughTheAPI(t *testing.T) {

@@ -71,8 +71,16 @@ func (c *console) addAgent(instanceID string, m fleet.Machine) *fake.Server {
 // startDemo returns a console that has read the simulated fleet twice, and so has rates.
 func startDemo(t *testing.T) *console {
 	t.Helper()
+	c, _ := startSimulated(t, demo.Config{Tour: true})
+	return c
+}
+
+// startSimulated is startDemo for any simulated fleet.
+func startSimulated(t *testing.T, config demo.Config) (*console, *demo.Fleet) {
+	t.Helper()
 	c := newConsole(t)
-	simulated := must(demo.Start(demo.Config{Tour: true, Now: c.now}))(t)
+	config.Now = c.now
+	simulated := must(demo.Start(config))(t)
 	t.Cleanup(func() { simulated.Close() })
 	c.demo, c.proxies, c.scheduler, c.agents = true, simulated.Proxies, simulated.Scheduler, simulated.Agents
 	for i, engine := range simulated.Engines {
@@ -80,7 +88,7 @@ func startDemo(t *testing.T) *console {
 		c.engines[i].Owner.InstanceID, c.engines[i].Role = engine.InstanceID, fleet.Role(engine.Role)
 	}
 	c.start().step()
-	return c
+	return c, simulated
 }
 
 // process is a server that can be killed, so that connections are refused, and started again at the same address.

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *server) overviewPage(ctx context.Context, r *request) (templ.Component, error) {
-	return s.page(ctx, r, views.Overview, "summary", "findings", "heatmap", "trends", "topology", "instances", "sources")
+	return s.page(ctx, r, views.Overview, "models", "summary", "findings", "heatmap", "trends", "topology", "instances", "sources")
 }
 
 func (s *server) findingsPanel(ctx context.Context, r *request) (templ.Component, error) {

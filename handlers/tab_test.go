@@ -91,6 +91,13 @@ func (b tab) Hover(selector string) {
 	b.Browser.Hover(selector)
 }
 
+// Drag waits as Click does.
+func (b tab) Drag(selector string, right float64) {
+	b.t.Helper()
+	b.settle()
+	b.Browser.Drag(selector, right)
+}
+
 // Type waits as Click does, since a page that is still loading takes no keys.
 func (b tab) Type(text string) {
 	b.t.Helper()

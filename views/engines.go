@@ -89,7 +89,7 @@ func engineTiles(g *fleet.EngineGroup) []tile {
 		if slices.ContainsFunc(g.Minute.Histogram(signal).Buckets, func(b fleet.Bucket) bool { return b.Low == 0 && math.IsInf(b.High, 1) }) {
 			return figure(name+" mean, 1 min", meanLatency(g.Minute.Mean(signal)), "llama.cpp has no p90", signal)
 		}
-		return figure(name+" p90, 1 min", latency(g.Minute.Quantile(signal, 0.9)), "p50 "+latency(g.Minute.Quantile(signal, 0.5)).Short(), signal)
+		return figure(name+" p90, 1 min", percentile(g.Minute.Percentile(signal, 0.9)), "p50 "+percentile(g.Minute.Percentile(signal, 0.5)).Short(), signal)
 	}
 
 	tiles := []tile{targetsTile(g)}
@@ -120,7 +120,7 @@ func engineTiles(g *fleet.EngineGroup) []tile {
 func (v View) enginesTile() tile {
 	g := v.EngineGroup(fleet.WholeFleet)
 	t := targetsTile(g)
-	t.label, t.detail = "Engine targets", "TTFT p90 "+latency(g.Minute.Quantile(fleet.TTFT, 0.9)).Short()
+	t.label, t.detail = "Engine targets", "TTFT p90 "+percentile(g.Minute.Percentile(fleet.TTFT, 0.9)).Short()
 	return t
 }
 

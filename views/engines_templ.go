@@ -610,7 +610,7 @@ func targetRows(v View, t *fleet.Target, alone bool) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = cell(latency(t.Minute.Quantile(fleet.TTFT, 0.9))).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = cell(percentile(t.Minute.Percentile(fleet.TTFT, 0.9))).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -67,7 +67,7 @@ func HeatmapPanel(v View, h Heatmap) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if v.isOverview() && len(h.Models) > 1 {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "<nav class=\"segments models\" aria-label=\"Model\">")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "<nav class=\"segments model-picker\" aria-label=\"Model\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -203,6 +203,11 @@ func NoHeatmap(v View) templ.Component {
 }
 
 // heatmapURL is the page that shows a model's heatmap, with some parameters changed.
-func (v View) heatmapURL(_ string, pairs ...string) templ.SafeURL { return v.overviewURL(pairs...) }
+func (v View) heatmapURL(model string, pairs ...string) templ.SafeURL {
+	if v.isOverview() {
+		return v.overviewURL(pairs...)
+	}
+	return v.modelURL(model, pairs...)
+}
 
 var _ = templruntime.GeneratedTemplate

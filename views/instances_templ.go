@@ -855,7 +855,7 @@ func instanceCard(v View, in *fleet.Instance) templ.Component {
 			}
 		}
 		if in.Engine != nil {
-			templ_7745c5c3_Err = counter("TTFT p90", latency(in.TTFTP90())).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = counter("TTFT p90", percentile(minuteOf(in).Percentile(fleet.TTFT, 0.9))).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -1380,7 +1380,7 @@ func instanceRow(v View, in *fleet.Instance, has instanceColumns) templ.Componen
 			}
 		}
 		if has.engines {
-			templ_7745c5c3_Err = cell(latency(in.TTFTP90())).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = cell(percentile(minuteOf(in).Percentile(fleet.TTFT, 0.9))).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -387,7 +387,7 @@ func groupTable(v View, path string) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = cell(latency(g.Engines.Minute.Quantile(fleet.TTFT, 0.9))).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = cell(percentile(g.Engines.Minute.Percentile(fleet.TTFT, 0.9))).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -136,7 +136,7 @@ func latency(name, title string, signal fleet.Signal, more ...lineReader) Spec {
 		return append(lines, chart.Line{Label: "mean", Points: mean, Weight: chart.Dashed}), err
 	}
 	return Spec{
-		Name: name, title: title + ", 1 min", axis: millisecondsAxis, explain: explainSignal(signal), applies: kindHas(signal),
+		Name: name, title: title + ", 1 min", axis: millisecondsAxis, explain: explainLatency(signal), applies: kindHas(signal),
 		lines: append([]lineReader{scaled(1000, read)}, more...), byGroup: "mean",
 		retitle: func(s Subject) string {
 			if hasOnlyMean(s, signal) {
@@ -144,6 +144,19 @@ func latency(name, title string, signal fleet.Signal, more ...lineReader) Spec {
 			}
 			return ""
 		},
+	}
+}
+
+// explainLatency notes if a wide bucket makes the percentiles rough. Against its peers a chart has only the mean.
+func explainLatency(signal fleet.Signal) func(Subject) (string, []string) {
+	return func(s Subject) (string, []string) {
+		note, empty := explainSignal(signal)(s)
+		if g := s.Engines(); note == "" && g != nil && s.Peers.Total == 0 && s.groupBy == "" {
+			if p := g.Minute.Percentile(signal, 0.9); p.Coarse() {
+				note = "wide buckets: p90 is " + p.String()
+			}
+		}
+		return note, empty
 	}
 }
 
@@ -161,8 +174,12 @@ func distribution(name, title string, signal fleet.Signal) Spec {
 			d.Bins = append(d.Bins, chart.Bin{Low: bucket.Low * 1000, High: bucket.High * 1000, Count: bucket.Count})
 		}
 		for _, q := range percentiles {
-			if seconds, ok := histogram.Quantile(q).Get(); ok {
-				d.Chips = append(d.Chips, chart.Chip{Label: percentileName(q), Value: seconds * 1000})
+			p, label := histogram.Percentile(q), percentileName(q)
+			if p.Coarse() {
+				label += " about"
+			}
+			if seconds, ok := p.Estimate.Get(); ok {
+				d.Chips = append(d.Chips, chart.Chip{Label: label, Value: seconds * 1000})
 			}
 		}
 		return d, nil
