@@ -14,6 +14,9 @@ import (
 	"servescope/views"
 )
 
+// targetsPerPage is low because each target lists all its signals.
+const targetsPerPage = 16
+
 func (s *server) enginesPage(ctx context.Context, r *request) (templ.Component, error) {
 	return s.page(ctx, r, views.EnginesPage, "engines", "targets")
 }
@@ -41,7 +44,7 @@ func (s *server) selectTargets(ctx context.Context, r *request, defaultSize int)
 }
 
 func (s *server) targetsPanel(ctx context.Context, r *request) (templ.Component, error) {
-	_, targets, err := s.selectTargets(ctx, r, cardsPerPage)
+	_, targets, err := s.selectTargets(ctx, r, targetsPerPage)
 	if err != nil {
 		return nil, err
 	}

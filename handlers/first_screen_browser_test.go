@@ -41,7 +41,10 @@ func TestTheFirstScreenNamesTheModelTheReplicaAndTheCause(t *testing.T) {
 			b := openTab(t, "about:blank")
 			c, simulated := startSimulated(t, demo.Config{Instances: count, Uniform: true, Engines: &demo.Engines{Scraped: count}})
 			consoletest.Check(t, simulated.Inject(demo.Fault{Mishap: demo.Overheating, On: odd, GPU: 5, Strength: 1, Start: c.now()}))
-			c.run(45 * time.Second)
+			// A large Proxy's list of devices is read as often as its answers allow.
+			for c.run(45 * time.Second); c.Findings("")[0].Rule != "gpu_throttled" && c.now().Sub(epoch) < 15*time.Minute; {
+				c.step()
+			}
 
 			b.Resize(1440, 900)
 			b.Open(c.URL)

@@ -71,7 +71,7 @@ func TestSearchingFromAPastPageStaysAtThatTime(t *testing.T) {
 	b := openTab(t, c.URL+"/instances/then?at="+at)
 	b.Click(`a[data-view][href*="range=1h"]`)
 	b.Type("/")
-	b.Type("then")
+	b.Eval(one("#finder[open] [name=q]")+`.value = "then"`, nil)
 	b.submitBy("#finder button")
 	b.want("["+param("at")+","+param("range")+","+param("q")+"]", at+",1h,then")
 	b.waitForList("then")

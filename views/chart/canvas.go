@@ -98,7 +98,7 @@ func (s *canvas) drawNoData(p *plot) {
 
 // finishPlot returns the image of a chart. Only an inline one can use its readout.
 func (s *canvas) finishPlot(p *plot, r readout) ([]byte, error) {
-	marks, err := p.render()
+	marks, err := p.render(!s.Standalone) // an inline chart is sent at every poll
 	if err != nil {
 		return nil, err
 	}

@@ -152,12 +152,20 @@ func (img image) pieces(classes ...string) [][]spot {
 	return pieces
 }
 
+// coordinates returns the absolute x and y of each of a path's points.
 func coordinates(path string) []float64 {
 	var numbers []float64
-	for field := range strings.FieldsSeq(path) {
-		if n, err := strconv.ParseFloat(field, 64); err == nil {
-			numbers = append(numbers, n)
+	relative := false
+	for field := range strings.FieldsSeq(strings.ReplaceAll(path, "l", " l ")) {
+		n, err := strconv.ParseFloat(field, 64)
+		if err != nil {
+			relative = field == "l"
+			continue
 		}
+		if relative {
+			n += numbers[len(numbers)-2]
+		}
+		numbers = append(numbers, n)
 	}
 	return numbers
 }

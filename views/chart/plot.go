@@ -34,7 +34,7 @@ func (p *plot) add(class string, xs, ys []float64) {
 func (p *plot) pixelX(x float64) int { return p.Left + int(math.Round(x*float64(p.Width()))) }
 func (p *plot) pixelY(y float64) int { return p.Bottom - int(math.Round(y*float64(p.Height()))) }
 
-func (p *plot) render() ([]byte, error) {
+func (p *plot) render(relative bool) ([]byte, error) {
 	font, err := defaultFont()
 	if err != nil {
 		return nil, fmt.Errorf("load the chart font: %w", err)
@@ -52,7 +52,9 @@ func (p *plot) render() ([]byte, error) {
 	}
 	var svg bytes.Buffer
 	fmt.Fprintf(&svg, `<g transform="translate(%d %d) scale(%g)">`, p.Left, p.Top, 1.0/subpixels)
-	if err := graph.Render(func(int, int) (gochart.Renderer, error) { return newSVGRenderer(), nil }, &svg); err != nil {
+	renderer := newSVGRenderer()
+	renderer.relative = relative
+	if err := graph.Render(func(int, int) (gochart.Renderer, error) { return renderer, nil }, &svg); err != nil {
 		return nil, fmt.Errorf("draw the chart: %w", err)
 	}
 	svg.WriteString("</g>")

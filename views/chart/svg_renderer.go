@@ -15,6 +15,9 @@ type svgRenderer struct {
 	gochart.Renderer
 	class   string
 	pending bool // a path is begun and not yet written
+	// relative writes each point as its distance from the one before, x and y. That compresses far better.
+	relative bool
+	x, y     int
 }
 
 func newSVGRenderer() *svgRenderer {
@@ -31,8 +34,15 @@ func (p *svgRenderer) SetClassName(class string) {
 }
 
 func (p *svgRenderer) MoveTo(x, y int) {
-	p.pending = true
+	p.pending, p.x, p.y = true, x, y
 	p.Renderer.MoveTo(x, y)
+}
+
+func (p *svgRenderer) LineTo(x, y int) {
+	if p.relative {
+		x, y, p.x, p.y = x-p.x, y-p.y, x, y
+	}
+	p.Renderer.LineTo(x, y)
 }
 
 func (p *svgRenderer) Text(body string, x, y int) {
@@ -67,6 +77,9 @@ func (p *svgRenderer) shapes() []byte {
 	var svg bytes.Buffer
 	_ = p.Renderer.Save(&svg) // a Buffer takes every write
 	_, shapes, _ := bytes.Cut(bytes.TrimSuffix(svg.Bytes(), []byte("</svg>")), []byte(">"))
+	if p.relative {
+		return bytes.ReplaceAll(shapes, []byte("\nL "), []byte("l"))
+	}
 	return bytes.ReplaceAll(shapes, []byte("\nL "), []byte(" ")) // SVG implies the L
 }
 
