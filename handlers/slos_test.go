@@ -57,7 +57,7 @@ func TestAttainmentAndBurnRateFromKnownBucketsAcrossACounterReset(t *testing.T) 
 
 	wantPhrases(t, f.Page("/models/org%2Fchat").First("#slos").Text(),
 		"90 % of requests with TTFT ≤ 0.5 s met", "Attainment 91.2 to 95.3 %", "Budget left 12 to 53 %", "0.5 to 0.9×",
-		"exact at 0.4 s or 0.8 s", "a 70 %, with 66 % of the traffic", "the last 7 d, of which 60 s had data")
+		"exact for 0.4 s or 0.8 s", "a 70 %, with 66 % of the traffic", "the last 7 d, of which 60 s had data")
 	wantPhrases(t, f.Body("/metrics"), `servescope_model_slo_info{model="org/chat",signal="ttft",seconds="0.5",target="0.9",state="met"} 1`,
 		`servescope_model_slo_attainment_ratio{model="org/chat",signal="ttft",seconds="0.5",target="0.9",bound="max"} 0.95344`)
 }
@@ -110,7 +110,9 @@ func TestABurnNeedsBothWindows(t *testing.T) {
 
 	// The short window is soon at 20×. After 90 s the long one is only at 3×.
 	r.set(late)
-	f.run(90*time.Second, func() { f.wantWarnings("") })
+	f.run(24 * time.Second)
+	wantEqual(t, "the state with budget left", column(f.modelRow("", "chat"), "SLO").Text(), "TTFT at risk")
+	f.run(66*time.Second, func() { f.wantWarnings("") })
 	slo := f.model().SLOs[0]
 	wantFigure(t, "burn_rate_short", slo.BurnRateShort, 20)
 	if *slo.BurnRate < 2.9 || *slo.BurnRate > 3 {

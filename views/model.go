@@ -67,13 +67,23 @@ func burnRate(s *fleet.SLO, w fleet.SLOWindow) Figure {
 	return ifCounted(s, between(amount(least, 1, ""), amount(most, 1, ""), "×"))
 }
 
-// budgetWindow words the window of attainment and budget, and how much of it had data.
-func budgetWindow(w fleet.SLOWindow) string {
-	text := "the last " + fleet.FormatDuration(w.LengthS)
-	if w.SeenS < 0.99*w.LengthS {
-		text += ", of which " + fleet.FormatDuration(w.SeenS) + " had data"
+// budgetNote words the window of attainment and budget, and how much of it had data for every SLO that has any.
+func budgetNote(m *fleet.Model) string {
+	var seenS fleet.Tally
+	for i := range m.SLOs {
+		if w := m.SLOs[i].Budget; w.Total > 0 {
+			seenS.Add(fleet.Known(w.SeenS))
+		}
 	}
-	return text
+	if seenS.Reporting == 0 {
+		return ""
+	}
+	lengthS := m.SLOs[0].Budget.LengthS
+	window := "the last " + fleet.FormatDuration(lengthS)
+	if !seenS.Min().AtLeast(0.99 * lengthS) {
+		window += ", of which " + span(seenS.Min()).Text + " had data"
+	}
+	return "Attainment and budget cover " + window + ". A burn rate of 1× spends exactly the budget."
 }
 
 // sharedWhy returns the reason that all of a model's SLOs give for what they cannot measure, or "".
@@ -93,7 +103,7 @@ func unsureNote(s *fleet.SLO) string {
 	for _, bound := range s.BucketBounds {
 		bounds = append(bounds, fmt.Sprintf("%g s", bound))
 	}
-	return fmt.Sprintf("%g s lies inside one of the engine's buckets, so the figures are ranges. That bucket is exact at %s.", s.Seconds, strings.Join(bounds, " or "))
+	return fmt.Sprintf("%g s lies inside one of the engine's buckets, so the figures are ranges. They would be exact for %s.", s.Seconds, strings.Join(bounds, " or "))
 }
 
 var limitTitles = map[fleet.Limit]string{

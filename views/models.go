@@ -114,7 +114,7 @@ func replicasFigure(m *fleet.Model) modelFigure {
 }
 
 // sloShapes never gives the healthy mark to an SLO that is not known to be met.
-var sloShapes = map[fleet.SLOState]string{fleet.SLOMet: "alive", fleet.SLOMissed: "warning", fleet.SLOBurning: "critical"}
+var sloShapes = map[fleet.SLOState]string{fleet.SLOMet: "alive", fleet.SLOAtRisk: "warning", fleet.SLOMissed: "warning", fleet.SLOBurning: "critical"}
 
 func sloShape(s *fleet.SLO) string { return cmp.Or(sloShapes[s.State], "unknown") }
 
@@ -124,10 +124,8 @@ func sloWord(s *fleet.SLO) string {
 		return "met on " + whole(s.Reporting) + " of " + whole(s.Of)
 	case fleet.SLOUnknown:
 		return "not measured"
-	case fleet.SLOIdle:
-		return "no traffic"
 	default:
-		return string(s.State)
+		return strings.ReplaceAll(string(s.State), "_", " ")
 	}
 }
 
@@ -138,7 +136,7 @@ func sloFigure(m *fleet.Model) modelFigure {
 	}
 	f := modelFigure{Figure: Figure{Text: sloWord(s)}, shape: sloShape(s), top: 2, trend: func(p fleet.ModelPoint) fleet.Reading { return p.Burn }}
 	// It names the signal where the others may be in a better state.
-	if s.State == fleet.SLOBurning || s.State == fleet.SLOMissed || slices.ContainsFunc(m.SLOs, func(other fleet.SLO) bool { return other.State != s.State }) {
+	if s.State.IsBad() || slices.ContainsFunc(m.SLOs, func(other fleet.SLO) bool { return other.State != s.State }) {
 		f.Text = s.Signal.Title() + " " + f.Text
 	}
 	f.note = strings.TrimSpace(fmt.Sprintf("%s: %s. %s", s.Objective, attainment(s).Text, s.Why))
@@ -208,12 +206,24 @@ func (v View) trendStart() time.Time {
 // hasFigures is false of a model that only a Proxy reports, whose row says so in place of many dashes.
 func hasFigures(m *fleet.Model) bool { return m.Engines != nil || m.ErrorsAreRouted() }
 
+// modelHeads leaves out the columns if no model has a figure for them.
+func modelHeads(models []*fleet.Model) []string {
+	if !slices.ContainsFunc(models, hasFigures) {
+		return []string{modelColumns[0], "Engine figures"}
+	}
+	return modelColumns
+}
+
 // shownFigures returns the cells of a model's row.
 func shownFigures(m *fleet.Model) []modelFigure {
 	if !hasFigures(m) {
 		return modelFigures(m)[:1]
 	}
 	return modelFigures(m)
+}
+
+func (v View) trendLength() string {
+	return fleet.FormatDuration(v.At.Sub(v.trendStart()).Round(time.Minute).Seconds())
 }
 
 func modelClass(m *fleet.Model) string {

@@ -83,7 +83,7 @@ func (state *modelState) judgeSLOs(s *fleet.Snapshot, m *fleet.Model, limits *li
 		if found.Severity != fleet.Healthy {
 			burns, causes = append(burns, found), append(causes, cause)
 		}
-		slo.State = stateOf(&slo, found.Severity != fleet.Healthy && holds(found))
+		slo.State = stateOf(&slo, limits.SLOBurn, found.Severity != fleet.Healthy && holds(found))
 		slos = append(slos, slo)
 	}
 	reportBurns(s, burns, causes)

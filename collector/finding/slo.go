@@ -194,7 +194,8 @@ func (c *sloCounts) describe(o fleet.Objective, r *sloReading, limits sloBurnLim
 // rounding keeps an attainment that equals its target from missing it.
 const rounding = 1e-12
 
-func stateOf(slo *fleet.SLO, burning bool) fleet.SLOState {
+func stateOf(slo *fleet.SLO, limits sloBurnLimits, burning bool) fleet.SLOState {
+	limit, _ := limits.missLimits(slo.Target)
 	switch {
 	case burning:
 		return fleet.SLOBurning
@@ -202,6 +203,8 @@ func stateOf(slo *fleet.SLO, burning bool) fleet.SLOState {
 		return fleet.SLOMissed
 	case slo.Reporting == 0:
 		return fleet.SLOUnknown
+	case slo.Short.Missed >= limits.AtLeast && missedShare(slo.Short.Attainment) >= limit:
+		return fleet.SLOAtRisk
 	case slo.Budget.Total == 0:
 		return fleet.SLOIdle
 	case !slo.Budget.Min().AtLeast(slo.Target - rounding):

@@ -265,7 +265,7 @@ func modelsByTrouble(a, b *Model) int {
 		}
 		return Finding{}
 	}
-	missed := func(m *Model) bool { return len(m.SLOs) > 0 && m.WorstSLO().State == SLOMissed }
+	missed := func(m *Model) bool { return len(m.SLOs) > 0 && m.WorstSLO().State.IsBad() }
 	unread := func(m *Model) bool { return m.Replicas.Alive+m.Replicas.InTransition < m.Replicas.Listed() }
 	return cmp.Or(
 		worstFirst(warning(a), warning(b)), trueFirst(missed(a), missed(b)), trueFirst(unread(a), unread(b)),

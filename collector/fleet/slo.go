@@ -109,13 +109,18 @@ const (
 	SLOUnsure SLOState = "unsure"
 	// SLOUnknown cannot be measured now.
 	SLOUnknown SLOState = "unknown"
+	// SLOAtRisk has budget left, but spends it over the short window as fast as one that burns.
+	SLOAtRisk SLOState = "at_risk"
 	// SLOMissed has spent its budget.
 	SLOMissed SLOState = "missed"
 	// SLOBurning has a finding.
 	SLOBurning SLOState = "burning"
 )
 
-var sloStateRanks = map[SLOState]int{SLOMet: 1, SLOIdle: 2, SLOPartial: 3, SLOUnsure: 4, SLOUnknown: 5, SLOMissed: 6, SLOBurning: 7}
+var sloStateRanks = map[SLOState]int{SLOMet: 1, SLOIdle: 2, SLOPartial: 3, SLOUnsure: 4, SLOUnknown: 5, SLOAtRisk: 6, SLOMissed: 7, SLOBurning: 8}
+
+// IsBad reports whether requests are known to miss more than they may.
+func (s SLOState) IsBad() bool { return sloStateRanks[s] >= sloStateRanks[SLOAtRisk] }
 
 // SLO is how one model does against one Objective.
 type SLO struct {

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -25,13 +26,16 @@ const (
 	sparklineWidth, sparklineHeight = 60, 16
 )
 
-// Path returns the line as SVG path data, or "" if it has under two values. The bottom edge is zero.
+// Path returns the line as SVG path data, or "" if it is too short to show a trend. The bottom edge is zero.
 func (s Sparkline) Path() string {
 	var values fleet.Tally
+	var first, last time.Time
 	for _, point := range s.Points {
-		values.Add(point.Value)
+		if values.Add(point.Value); point.Value.IsKnown() {
+			first, last = cmp.Or(first, point.At), point.At
+		}
 	}
-	if values.Reporting < 2 {
+	if last.Sub(first) < s.To.Sub(s.From)/10 {
 		return ""
 	}
 	highest, _ := values.Max().Get()
