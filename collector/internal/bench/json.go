@@ -38,9 +38,17 @@ func expectEnd(d *jsontext.Decoder) error {
 	return cmp.Or(err, errors.New("there is more after the end of its JSON"))
 }
 
-// ReadLines reads a file of one JSON value to a line. If the last is cut off it returns a warning, which
-// calls the values by the given plural.
+// ReadLines reads a file of one JSON value to a line, or the list that "jq -s" makes of it. If the last line is
+// cut off it returns a warning, which calls the values by the given plural.
 func ReadLines(text io.Reader, plural string, read func(*jsontext.Decoder) error) (warning string, err error) {
+	buffered := bufio.NewReader(text)
+	if first, _ := buffered.Peek(1); string(first) != "[" { // reading again reports any error
+		return readLines(buffered, plural, read)
+	}
+	return "", ReadDocument(buffered, func(d *jsontext.Decoder) error { return pyjson.Elements(d, func() error { return read(d) }) })
+}
+
+func readLines(text io.Reader, plural string, read func(*jsontext.Decoder) error) (warning string, err error) {
 	lines := pyjson.Lines(text)
 	var line, cutAt, count int
 	for lines.Scan() {

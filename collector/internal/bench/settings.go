@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,10 +73,13 @@ func (s Settings) Describe(data *run.Data) {
 	}
 }
 
-// normalise writes 8 and 8.0 alike.
+// floatNotation leaves out other decimals, which may be versions such as 0.10.
+var floatNotation = regexp.MustCompile(`^\d+(\.0|(\.\d+)?[eE][+-]\d+)$`)
+
+// normalise writes 8, 8.0 and 8E+00 alike.
 func normalise(value Text) string {
-	if whole, ok := strings.CutSuffix(string(value), ".0"); ok && value.Number().IsKnown() {
-		return printable(whole)
+	if floatNotation.MatchString(string(value)) {
+		value = TextOf(value.Number())
 	}
 	return printable(string(value))
 }

@@ -8,10 +8,8 @@ import (
 	"strings"
 )
 
-const statisticColumn = `[" ]*(avg|min|max|std|sum|count|value|p\d+)?[" ]*`
-
 var (
-	statisticsHeader = regexp.MustCompile(`(?im)^(` + statisticColumn + `[,;\t])*[" ]*metric[" ]*([,;\t]` + statisticColumn + `)*$`)
+	statisticsHeader = regexp.MustCompile(`(?im)^(.*[,;\t])?[" ]*metric[" ]*([,;\t].*)?$`)
 	statisticsRow    = regexp.MustCompile(`(?i)request\s+(count|latency)`)
 	nameAndUnit      = regexp.MustCompile(`^(.*?)\s*(?:\(([^()]*)\))?$`)
 )
@@ -19,7 +17,19 @@ var (
 // IsStatisticsCSV reports whether a file begins as the CSV of Statistics does.
 func IsStatisticsCSV(head []byte) bool {
 	head = head[:min(len(head), 16<<10)]
-	return statisticsRow.Match(head) && statisticsHeader.Match(WithNewlines(head))
+	if !statisticsRow.Match(head) {
+		return false
+	}
+	header := strings.ToLower(string(statisticsHeader.Find(WithNewlines(head))))
+	return isOwnTable(strings.FieldsFunc(header, func(r rune) bool { return strings.ContainsRune(",;\t\" ", r) }))
+}
+
+// isOwnTable tells the client's tables from those of GPUs, servers and time slices, which also have a "metric".
+func isOwnTable(columns []string) bool {
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(columns, name) })
+	}
+	return has("avg", "value", "p50") && !has("endpoint", "gpu", "timeslice", "stat")
 }
 
 // statisticCell is a number of the CSV, before its decimal mark is known.
@@ -71,7 +81,7 @@ func statisticCells(rows []Row) (cells []statisticCell, warning string, err erro
 	for _, row := range rows {
 		if slices.ContainsFunc(row.Cells, func(cell string) bool { return strings.EqualFold(cell, "metric") }) {
 			joined := strings.TrimRight(strings.ToLower(strings.Join(row.Cells, ",")), ",")
-			if columns = strings.Split(joined, ","); !statisticsHeader.MatchString(joined) {
+			if columns = strings.Split(joined, ","); !isOwnTable(columns) {
 				columns = nil
 			}
 			continue

@@ -47,6 +47,9 @@ func Recognise(head []byte) (format Format, id string, err error) {
 	hasKey := func(keys ...string) bool {
 		return slices.ContainsFunc(keys, func(key string) bool { return bytes.Contains(head, []byte(`"`+key+`"`)) })
 	}
+	if list, ok := bytes.CutPrefix(head, []byte("[")); ok && hasKey("request_start_ns", "credit_phase", "timestamp_ns") {
+		head = list
+	}
 	switch head = bytes.TrimSpace(head); {
 	case len(head) == 0:
 		return "", "", errors.New("it is empty")

@@ -50,7 +50,15 @@ func TestResavedFilesGiveTheSameRun(t *testing.T) {
 			"tabs":       strings.NewReplacer(",", "\t").Replace,
 			"semicolons": semicolons,
 			"CR":         strings.NewReplacer("\n", "\r").Replace,
-			"padded":     func(s string) string { return eachLine(s, func(line string) string { return line + ",,," }) },
+			"a column of notes": func(s string) string {
+				return regexp.MustCompile(`(?m)^(\w.*)$`).ReplaceAllStringFunc(s, func(line string) string {
+					if strings.Contains(line, "Metric,") {
+						return "Notes," + line
+					}
+					return "," + line
+				})
+			},
+			"padded": func(s string) string { return eachLine(s, func(line string) string { return line + ",,," }) },
 			"decimal commas": func(s string) string {
 				return regexp.MustCompile(`\.(\d{2,4})\b`).ReplaceAllString(semicolons(s), ",$1")
 			},
@@ -69,6 +77,7 @@ func TestResavedFilesGiveTheSameRun(t *testing.T) {
 				slices.Reverse(lines)
 				return strings.Join(lines, "\n")
 			},
+			"a list":  func(s string) string { return "[" + strings.ReplaceAll(strings.TrimSpace(s), "\n", ",\n") + "]" },
 			"seconds": strings.NewReplacer(`"value":20,"unit":"ms"`, `"unit":"s","value":0.02`).Replace,
 			"NaN":     strings.NewReplacer(`[1,2]`, `[NaN,-Infinity]`).Replace,
 		},

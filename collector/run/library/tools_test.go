@@ -100,6 +100,8 @@ func TestTheDetailsOfVLLMAndSGLang(t *testing.T) {
 
 func TestSettingsAreNamedAlike(t *testing.T) {
 	wantSettings(t, loadText(t, vllmSummary), "Model=m; Concurrency=unlimited; Request rate (1/s)=2; Arrivals=poisson; Requests to send=4; API=chat; tp=4")
+	wantSettings(t, loadText(t, strings.NewReplacer("2.0", "2E+00", `"completed": 2`, `"completed": "2"`).Replace(vllmSummary)),
+		"Model=m; Concurrency=unlimited; Request rate (1/s)=2; Arrivals=poisson; Requests to send=4; API=chat; tp=4")
 	const load = "Model=m; Concurrency=8; Request rate (1/s)=unlimited; "
 	wantSettings(t, loadText(t, sglangLine), load+"Dataset=synthetic; Input length (tokens)=10; API=generate; Tensor parallel size=2")
 	wantSettings(t, loadText(t, guideReport), load+"Time limit (s)=4; Dataset=synthetic; Input length (tokens)=10; Output length (tokens)=5")

@@ -4,7 +4,7 @@ package vllm
 
 import (
 	"cmp"
-	"slices"
+	"regexp"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,8 +23,9 @@ func matches(head *bench.Head) bool {
 	return head.Has("completed", "duration") && (head.Has("model_id") || head.Has("date", "backend"))
 }
 
-// ownLabels are the strings that the tool writes. Any other is the user's, from --metadata.
-var ownLabels = []string{"date", "backend", "endpoint_type", "model_id", "tokenizer_id", "request_rate", "burstiness"}
+// ownField matches what the tool writes. Any other string is the user's, from --metadata.
+var ownField = regexp.MustCompile(`^(date|backend|endpoint_type|(model|tokenizer)_id|num_prompts|best_of|request_rate|burstiness|max_concurrency|` +
+	`duration|completed|failed|rtfx|max_output_tokens_per_s|max_concurrent_requests|total_\w+|\w+_(throughput|goodput):?|.+_ms)$`)
 
 var apis = map[bench.Text]bench.Text{"vllm": bench.Completions, "openai": bench.Completions, "openai-chat": bench.Chat}
 
@@ -68,7 +69,7 @@ func settingsOf(result *bench.Serving) bench.Settings {
 		s[bench.Arrivals] = "gamma, burstiness " + burstiness
 	}
 	for _, name := range result.Labels {
-		if _, taken := s[name]; !taken && !slices.Contains(ownLabels, name) {
+		if _, taken := s[name]; !taken && !ownField.MatchString(name) {
 			s[name] = fields[name]
 		}
 	}
