@@ -57,7 +57,7 @@ func (l *Library) combine(ctx context.Context, added, stored run.Info) (all []ru
 	all = slices.Clone(added.Originals)
 	ok = added.Benchmark.ID != "" && added.Benchmark.ID == stored.Benchmark.ID
 	for _, old := range stored.Originals {
-		switch i := slices.IndexFunc(all, func(o run.Original) bool { return o.Format == old.Format }); {
+		switch i := slices.IndexFunc(all, func(o run.Original) bool { return o.Format == old.Format || o.Hash == old.Hash }); {
 		case i < 0:
 			all = append(all, old)
 			continue

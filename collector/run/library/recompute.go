@@ -10,6 +10,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/input"
+	"servescope/collector/internal/bench"
 	"servescope/collector/internal/files"
 	"servescope/collector/internal/format"
 	"servescope/collector/run"
@@ -94,17 +95,30 @@ func (l *Library) derive(ctx context.Context, info run.Info, progress func(float
 		data, err := l.readData(info.Derived)
 		return data, nil, err
 	}
-	tool := format.OfKind(info.Originals[0].Format)
+	tool, originals := l.detectKept(ctx, info.Originals)
 	if tool == nil {
-		return nil, nil, fmt.Errorf("this version does not read %s", info.Originals[0].Format)
+		return nil, nil, fmt.Errorf("this version does not read %s", originals[0].Format)
 	}
 	into := newParser(tool)
-	originals, err := l.readKept(ctx, into, info.Originals, progress)
+	originals, err := l.readKept(ctx, into, originals, progress)
 	if err != nil {
 		return nil, nil, err
 	}
 	data, err := into.Data()
 	return data, originals, err
+}
+
+// detectKept returns the tool of a run's files. A single file is detected again, since earlier versions took
+// genai-perf's summary for AIPerf's.
+func (l *Library) detectKept(ctx context.Context, originals []run.Original) (*bench.Format, []run.Original) {
+	only := originals[0]
+	if file, err := files.Stat(l.runs.Path(only.Kept)); err == nil && len(originals) == 1 {
+		if found := format.Detect(ctx, file); found.Run != nil {
+			only.Format = found.Kind
+			return found.Run, []run.Original{only}
+		}
+	}
+	return format.OfKind(only.Format), originals
 }
 
 func (l *Library) readKept(ctx context.Context, into parser, originals []run.Original, progress func(float64)) (read []run.Original, err error) {

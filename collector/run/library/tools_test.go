@@ -217,7 +217,7 @@ func TestBadResultsAreNamed(t *testing.T) {
 		`median_ttft_ms: "fast" is not a number`:                  strings.Replace(vllmSummary, "200.0", `"fast"`, 1),
 		"ttfts: it has 1 requests where the lists before it have": with(vllmSummary, `"input_lens": [1, 2], "ttfts": [0.1]`),
 		"is not a number of 0 or more (run 2 of 2)":               sglangLine + strings.Replace(sglangLine, "4.0", "-4", 1),
-		"line 4: it is cut off":                                   guideReport[:strings.Index(guideReport, `"median"`)],
+		"line 4: it is cut off":                                   strings.Split(guideReport, `"median"`)[0],
 		"has no request_totals":                                   strings.Replace(guideReport, "request_totals", "totals", 1),
 		"neither a count of requests":                             `{"input_config": {"subcommand": "profile"}}`,
 		"line 3: it has 6 cells where its header has 5":           strings.Replace(summaryCSV, "33.73", "33,73", 1),
@@ -227,4 +227,17 @@ func TestBadResultsAreNamed(t *testing.T) {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}
+}
+
+func TestRecomputeCorrectsTheToolOfAStoredRun(t *testing.T) {
+	dir := tree{"result": genaiJSON}.write(t)
+	l, r := load(t, dir)
+	must(l.update(t.Context(), r.ID, func(info *run.Info) error {
+		info.Originals[0].Format, info.Benchmark = statistics, run.Benchmark{}
+		return nil
+	}))
+	if again := importOne(t, l, dir); !again.Known {
+		t.Error("the same file was imported twice")
+	}
+	wantMade(t, must(l.Recompute(t.Context(), r.ID, nil)), "genai-perf; m; concurrency 8")
 }
