@@ -127,3 +127,22 @@ func TestASavedRunKeepsPrefillAndDecodeApart(t *testing.T) {
 		})
 	}
 }
+
+func TestABookmarkOutlivesHowItsRunWasUploaded(t *testing.T) {
+	t.Parallel()
+	dir := writeRun(t, t.TempDir(), 1)
+	c, reports := withRuns(t, writeRun(t, t.TempDir(), 2), filepath.Join(dir, consoletest.ServerExport), dir)
+	other, early, whole := reports[0].ID(), reports[1].ID(), reports[2].ID()
+	c.Submit("/runs/" + whole + "/delete")
+	if reply := c.Get("/api/v1/runs/" + early); reply.Status != http.StatusNotFound {
+		t.Fatalf("the deleted run answers %d", reply.Status)
+	}
+	c.uploadRuns(dir)
+	for _, id := range []string{early, whole} {
+		var compared struct{ Runs []consoletest.Run }
+		if c.Decode("/api/v1/runs/compare?run="+other+","+id, &compared); len(compared.Runs) != 2 || compared.Runs[1].ID() != whole {
+			t.Errorf("%s leads to %+v", id, compared.Runs)
+		}
+		wantPhrases(t, c.Page("/runs/"+id).Text(), consoletest.RequestRecords)
+	}
+}
