@@ -12,6 +12,8 @@ const (
 	pagePolicy = "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 	// A stand-alone chart carries its own styles, and nothing else.
 	imagePolicy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+	// A report has its own styles too. The console's files are for the page of an error.
+	reportPolicy = pagePolicy + "; style-src 'self' 'unsafe-inline'"
 	// Only HX-Reswap is ever sent, but a browser logs an error for each that htmx asks for and may not see.
 	htmxHeaders = "HX-Reswap, HX-Retarget, HX-Reselect, HX-Location, HX-Redirect, HX-Refresh, HX-Push, HX-Push-Url, " +
 		"HX-Replace-Url, HX-Trigger, HX-Trigger-After-Swap, HX-Trigger-After-Settle"
@@ -24,6 +26,8 @@ func (a Access) browserRules(next echo.HandlerFunc) echo.HandlerFunc {
 		policy := pagePolicy
 		if strings.HasPrefix(r.URL.Path, "/charts/") && strings.HasSuffix(r.URL.Path, ".svg") {
 			policy = imagePolicy
+		} else if r.URL.Path == reportPath {
+			policy = reportPolicy
 		}
 		if isEmbeddable(r.URL.Path) {
 			policy = strings.Join(append([]string{policy}, a.EmbedOrigins...), " ")

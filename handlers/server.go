@@ -82,6 +82,7 @@ func New(config Config) *echo.Echo {
 		"/instances/*":         html(s.instancePage),
 		"/findings":            html(s.findingsPage),
 		"/api/v1/findings":     asJSON(s.findingsJSON),
+		reportPath:             s.reportFile,
 		"/api/v1/status":       asJSON(statusJSON),
 		"/api/v1/events":       asJSON(s.eventsJSON),
 		"/models":              html(s.modelsPage),

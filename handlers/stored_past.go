@@ -42,11 +42,14 @@ func (s *server) useStore(r *request) (release func()) {
 			r.store.deadline = time.Now().Add(storeWait)
 		}
 	}
-	return func() {
-		for _, period := range r.store.held {
-			period.Release()
-		}
+	return r.releaseStore
+}
+
+func (r *request) releaseStore() {
+	for _, period := range r.store.held {
+		period.Release()
 	}
+	r.store.held = nil
 }
 
 // await holds a Period for the request, and waits until it has reached a time.

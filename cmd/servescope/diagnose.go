@@ -26,6 +26,7 @@ type diagnoseFlags struct {
 	since    duration
 	from, to string
 	asJSON   bool
+	report   string
 }
 
 func newDiagnoseCommand(s *settings) *cobra.Command {
@@ -52,6 +53,7 @@ It exits 0 with no warning, 2 with any, and 1 if it could not tell.`,
 	flags.StringVar(&given.from, "from", "", "`time` to begin at: Unix seconds, or RFC 3339, in local time if it has no offset")
 	flags.StringVar(&given.to, "to", "", "`time` to end at (default now)")
 	flags.BoolVar(&given.asJSON, "json", false, "print JSON")
+	flags.Var(program.Text(&given.report), "report", "also write the incidents and their charts to this HTML `file`")
 	flags.StringVar(&s.thresholds, "thresholds", "", "YAML `file` that changes the thresholds of findings, or disables rules")
 	return command
 }
@@ -67,6 +69,11 @@ func diagnose(ctx context.Context, s *settings, given diagnoseFlags, stdout, std
 	}
 	if s.prometheus == "" {
 		return errors.New("name the store to read with --prometheus URL")
+	}
+	if given.report != "" {
+		if err := checkReportPath(given.report); err != nil {
+			return err
+		}
 	}
 	client, err := s.newClient()
 	if err != nil {
@@ -88,6 +95,12 @@ func diagnose(ctx context.Context, s *settings, given diagnoseFlags, stdout, std
 		err = handlers.WriteDiagnosis(stdout, found)
 	case found.Instances > 0:
 		_, err = io.WriteString(stdout, diagnosisText(found, time.Local))
+	}
+	if err == nil && given.report != "" {
+		fmt.Fprintf(stderr, "Reading the charts for %s\n", given.report)
+		if err = writeReport(ctx, given.report, store, found); err != nil {
+			err = fmt.Errorf("--report: %w", err)
+		}
 	}
 	switch {
 	case err != nil:

@@ -48,9 +48,12 @@ func (w *diagnosisWriter) notes(notes []promsource.Incident) {
 }
 
 func (w *diagnosisWriter) coverage() {
-	checked, unchecked := w.Coverage()
+	checked, inPart, unchecked := w.Coverage()
 	w.WriteString("\n")
 	w.paragraph("Checked:     ", strings.Join(checked, ", "))
+	for _, line := range inPart {
+		w.paragraph("In part:     ", line)
+	}
 	for _, line := range unchecked {
 		w.paragraph("Not checked: ", line)
 	}

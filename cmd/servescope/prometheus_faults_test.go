@@ -142,6 +142,8 @@ func TestDiagnoseRefusesBadFlags(t *testing.T) {
 		store + " --from yesterday":                   "--from: \"yesterday\" is not a time",
 		store + " --from 2000 --to 1000":              "must begin before it ends",
 		store + " --from 2999-01-01T00:00":            "in the future",
+		store + " --report .":                         "is a folder",
+		store + " --report nowhere/report.html":       "--report: ",
 		store + " --since 401d":                       "limit of 400d",
 		store + " --prometheus-selector {a=}":         "--prometheus-selector: ",
 	} {

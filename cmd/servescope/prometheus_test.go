@@ -40,6 +40,7 @@ func TestPrometheusAsASource(t *testing.T) {
 				"no data is no all-clear":                    store.testNoData,
 				"baselines come from before the range":       store.testBaseline,
 				"the text and the exit status":               store.testText,
+				"a report has the incident and its charts":   store.testReport,
 				"a pod has its own hardware":                 store.testHardware,
 				"the console has the right figures":          store.testFigures,
 				"the console shows any time":                 store.testPast,

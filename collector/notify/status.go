@@ -78,7 +78,7 @@ func (n *Notifier) Warnings() (warnings []string) {
 	return warnings
 }
 
-const testSentence = "This is a test message from servescope. Nothing is wrong."
+const testSentence = "This is a test message from servescope. It needs no action."
 
 // ErrTesting refuses a test while another is under way.
 var ErrTesting = errors.New("a test message is still on its way")

@@ -32,6 +32,7 @@ type Diagnosis struct {
 	Notes []string
 	// Doubt says why the absence of a warning means nothing. It is empty if it means that all was well.
 	Doubt string
+	moments
 }
 
 // Warnings counts the Incidents that need attention.
@@ -44,28 +45,34 @@ func (d *Diagnosis) Warnings() (n int) {
 	return n
 }
 
-// Coverage words the Checks: those that were made, and those that never were, grouped by what they need.
-func (d *Diagnosis) Coverage() (checked, unchecked []string) {
+// Coverage words the Checks. Those that were made in part, or never, have a line for each thing that they need.
+func (d *Diagnosis) Coverage() (checked, inPart, unchecked []string) {
 	// A check that was made for mostOfTheTime needs no figure. The rest is the first minutes of new Instances.
 	const mostOfTheTime = 0.98
 	var needs []string
-	names := map[string][]string{}
+	some, none := map[string][]string{}, map[string][]string{}
 	for _, check := range d.Checks {
 		switch share := float64(check.Checked) / float64(max(check.Applies, 1)); {
 		case share >= mostOfTheTime:
 			checked = append(checked, check.Name)
 		case share > 0:
-			checked = append(checked, fmt.Sprintf("%s (%.0f %% of the time)", check.Name, max(100*share, 1)))
+			some[check.Needs] = append(some[check.Needs], fmt.Sprintf("%s for %.0f %%", check.Name, max(100*share, 1)))
 		default:
-			if names[check.Needs] = append(names[check.Needs], check.Name); !slices.Contains(needs, check.Needs) {
-				needs = append(needs, check.Needs)
-			}
+			none[check.Needs] = append(none[check.Needs], check.Name)
+		}
+		if !slices.Contains(needs, check.Needs) {
+			needs = append(needs, check.Needs)
 		}
 	}
 	for _, need := range needs {
-		unchecked = append(unchecked, fmt.Sprintf("%s (needs %s)", strings.Join(names[need], ", "), need))
+		if some[need] != nil {
+			inPart = append(inPart, fmt.Sprintf("%s of the Instances' time (needs %s)", strings.Join(some[need], ", "), need))
+		}
+		if none[need] != nil {
+			unchecked = append(unchecked, fmt.Sprintf("%s (needs %s)", strings.Join(none[need], ", "), need))
+		}
 	}
-	return checked, unchecked
+	return checked, inPart, unchecked
 }
 
 const (
@@ -100,7 +107,6 @@ func (s *Store) Diagnose(ctx context.Context, from, to time.Time, thresholds *fi
 type diagnosisSink struct {
 	Diagnosis
 	incidents *incidentLog
-	last      *fleet.Snapshot
 	// seen has a hash of each Instance's Key.
 	seen map[uint64]bool
 	// covered is the time with samples. It began at coveredFrom, and last went on until coveredTo.
@@ -120,6 +126,8 @@ func (*diagnosisSink) Failure() string { return "The diagnosis failed" }
 func (d *diagnosisSink) Write(_ context.Context, update source.Update) error {
 	s, before := update.Snapshot, d.last
 	d.incidents.observe(update)
+	d.keepPeaks(update, d.From)
+	d.addEvents(update.Events, d.From, max(d.To.Sub(d.From)/EventSteps, time.Second))
 	if d.last = s; !s.At.After(d.From) {
 		return nil
 	}
@@ -150,7 +158,7 @@ func (d *diagnosisSink) Write(_ context.Context, update source.Update) error {
 			d.seen[maphash.Comparable(keySeed, in.Key)] = true
 		}
 	}
-	d.addChecks(s.Checks, int(s.At.Sub(from).Seconds()))
+	d.AddChecks(s.Checks, int(s.At.Sub(from).Seconds()))
 	return nil
 }
 
@@ -161,7 +169,8 @@ func (d *diagnosisSink) addGap(until time.Time) {
 	}
 }
 
-func (d *diagnosisSink) addChecks(checks []fleet.Check, seconds int) {
+// AddChecks adds those of a Snapshot that stands for so many seconds.
+func (d *Diagnosis) AddChecks(checks []fleet.Check, seconds int) {
 	for _, check := range checks {
 		i := slices.IndexFunc(d.Checks, func(c fleet.Check) bool { return c.Name == check.Name })
 		if i < 0 {

@@ -108,12 +108,7 @@ func (l *incidentLog) end(open *openIncident, ongoing bool) {
 	next := &Incident{open.Episode, ongoing}
 	next.Since = open.since
 	if before := l.recent[next.Key()]; before != nil && next.Since.Sub(before.End()) <= sameIncident {
-		if next.Since = earlier(before.Since, next.Since); before.Severity > next.Severity {
-			worse := before.Finding
-			worse.RecoveringSince, worse.UnconfirmedSince = next.RecoveringSince, next.UnconfirmedSince
-			next.Finding, next.Peak = worse, before.Peak
-		}
-		*before = *next
+		*before = joined(*before, *next)
 		return
 	}
 	if l.ended, l.recent[next.Key()] = append(l.ended, next), next; len(l.ended) >= 2*maxIncidents {
@@ -122,9 +117,7 @@ func (l *incidentLog) end(open *openIncident, ongoing bool) {
 }
 
 func (l *incidentLog) keepWorst() {
-	slices.SortStableFunc(l.ended, func(a, b *Incident) int {
-		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(b.Rank, a.Rank), a.Since.Compare(b.Since), a.Place.Instance.Compare(b.Place.Instance))
-	})
+	slices.SortStableFunc(l.ended, worstFirst)
 	if extra := len(l.ended) - maxIncidents; extra > 0 {
 		l.ended, l.omitted = slices.Delete(l.ended, maxIncidents, len(l.ended)), l.omitted+extra
 	}

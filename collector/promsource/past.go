@@ -56,8 +56,7 @@ type Past struct {
 
 // OpenPast begins to read the hours before the console's start, since those are the most wanted.
 func (s *Store) OpenPast(config PastConfig) *Past {
-	p := &Past{store: s, config: config, reading: make(chan struct{}, maxReading)}
-	p.ctx, p.stop = context.WithCancel(context.Background())
+	p := s.OpenCharts(config)
 	p.length = max(24*time.Hour*dayEngines/time.Duration(max(len(config.First.Instances), dayEngines)), time.Hour).Truncate(time.Hour)
 	if err := os.RemoveAll(config.Dir); err != nil {
 		config.Log.Warn("could not delete what an earlier run read from the store", "error", err)
@@ -65,6 +64,13 @@ func (s *Store) OpenPast(config PastConfig) *Past {
 	if latest, err := p.Records(config.First.At); err == nil {
 		latest.Release()
 	}
+	return p
+}
+
+// OpenCharts returns a Past that reads nothing until it is asked for Charts. It needs only Dir, First and Log.
+func (s *Store) OpenCharts(config PastConfig) *Past {
+	p := &Past{store: s, config: config, reading: make(chan struct{}, maxReading)}
+	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
 }
 

@@ -58,7 +58,8 @@ func (t *Tracker) follow(changes *source.Transitions, found fleet.Finding, now t
 	case interrupted && found.Since.Sub(t.started) <= ResumeWindow:
 		record = earlier
 		record.LastSeen, record.Interrupted = time.Time{}, false
-	case t.inhibited.has(found, now):
+	// One that is first listed while it recovers was a part of another, and has no wording of its own left.
+	case t.inhibited.has(found, now), !found.RecoveringSince.IsZero():
 		return
 	default:
 		record = fleet.FindingRecord{Raised: now}
