@@ -43,10 +43,15 @@ func (s *server) modelPage(ctx context.Context, r *request) (templ.Component, er
 	} else if r.Params.Get("model") == "" {
 		return s.modelsPage(ctx, r)
 	}
-	return s.page(ctx, r, views.ModelPage, "model")
+	return s.page(ctx, r, views.ModelPage, "model", "model-heatmap", "model-charts")
 }
 
-func (s *server) modelPanel(ctx context.Context, r *request) (templ.Component, error) {
+func modelPanel(_ context.Context, r *request) (templ.Component, error) {
+	m, err := findModel(r)
+	return views.Model(r.View, m), err
+}
+
+func (s *server) modelChartsPanel(ctx context.Context, r *request) (templ.Component, error) {
 	m, err := findModel(r)
 	if err != nil {
 		return nil, err
@@ -61,7 +66,7 @@ func (s *server) modelPanel(ctx context.Context, r *request) (templ.Component, e
 		detail.Trends, err = s.drawTrends(ctx, r, subject, trend.ForModel(), mediumChart)
 		detail.Trends.Title, detail.Trends.Path, detail.Trends.Storage = "Charts", "/models/", s.Storage
 	}
-	return views.Model(r.View, detail), err
+	return views.ModelCharts(r.View, detail), err
 }
 
 // historyScope returns where a model's history is. Engines that do not name their model have only the fleet's.

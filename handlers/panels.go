@@ -22,7 +22,8 @@ func (s *server) panels() map[string]panel {
 	return map[string]panel{
 		"summary":       simple(views.Summary),
 		"models":        simple(views.Models),
-		"model":         s.modelPanel,
+		"model":         modelPanel,
+		"model-charts":  s.modelChartsPanel,
 		"findings":      s.findingsPanel,
 		"heatmap":       s.heatmapPanel,
 		"model-heatmap": s.heatmapPanel,

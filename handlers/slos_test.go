@@ -189,6 +189,7 @@ func TestABurnFoldsUnderTheFindingOnTheReplicaThatMisses(t *testing.T) {
 	link := f.modelRow("", "chat").First(".cause").First("a")
 	wantPhrases(t, link.Text(), "a First tokens take 1–10 s (p95)")
 	wantPhrases(t, f.follow(link).First("h1").Text(), "a")
+	wantEqual(t, "the model's page has a heatmap", f.Page("/models/chat").First("#heatmap").Has("svg"), true)
 
 	// Its misses stay in both windows for minutes, and do not become a finding without a cause.
 	bad.set(fine)

@@ -19,7 +19,7 @@ import (
 // leadingModels is how many rows the overview has. The rest are on their own page.
 const leadingModels = 6
 
-// ModelDetail is what a model's page shows.
+// ModelDetail is what the lower part of a model's page shows.
 type ModelDetail struct {
 	*fleet.Model
 	Listed Paged[*fleet.Instance]
