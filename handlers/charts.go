@@ -38,13 +38,23 @@ func (r *request) chartOptions(size chartSize) (chart.Options, error) {
 }
 
 func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subject, specs []trend.Spec, size chartSize) (views.Trends, error) {
+	window, err := s.window(r, size.points)
+	if err != nil {
+		return views.Trends{Scope: subject.Scope}, err
+	}
+	results, err := s.readCharts(ctx, r, specs, subject, window)
+	if err != nil {
+		return views.Trends{Scope: subject.Scope}, err
+	}
+	return s.drawResults(ctx, r, subject, specs, results, size)
+}
+
+// drawResults draws charts that have been read, with the marks of the Subject's events.
+func (s *server) drawResults(ctx context.Context, r *request, subject trend.Subject, specs []trend.Spec, results []trend.Result, size chartSize) (views.Trends, error) {
 	trends := views.Trends{Scope: subject.Scope}
 	window, badWindow := s.window(r, size.points)
 	options, badOptions := r.chartOptions(size)
-	if err := cmp.Or(badWindow, badOptions); err != nil {
-		return trends, err
-	}
-	results, err := s.readCharts(ctx, r, specs, subject, window)
+	err := cmp.Or(badWindow, badOptions)
 	if err != nil {
 		return trends, err
 	}

@@ -74,6 +74,8 @@ func (s *server) sendError(err error, c echo.Context) error {
 		reply = refusal{status: routing.Code, message: fmt.Sprintf("There is no route for %s %s.", c.Request().Method, path)}
 	case errors.Is(err, history.ErrUnavailable):
 		reply = refusal{status: http.StatusServiceUnavailable, message: "The " + err.Error() + "."}
+	case !ok && c.Request().Context().Err() != nil: // work that ends with its request is no fault
+		reply = refusal{status: http.StatusServiceUnavailable, message: "The request was cancelled."}
 	case datadir.IsUnwritable(err):
 		reply = unwritable(err)
 	case !ok:

@@ -16,30 +16,51 @@ import (
 // pastFindingsRead is how many of a range's findings are looked at for the rows of a heatmap.
 const pastFindingsRead = 100
 
-// heatmapPanel shows the replicas of the model that the parameters name, or else of the one in most trouble.
+// heatmapData is a heatmap that has been read. It has no results if there is nothing to compare.
+type heatmapData struct {
+	views.Heatmap
+	subject trend.Subject
+	specs   []trend.Spec
+	results []trend.Result
+}
+
+func (heatmapData) size() int { return 128 << 10 }
+
 func (s *server) heatmapPanel(ctx context.Context, r *request) (templ.Component, error) {
-	heatmap := views.Heatmap{Model: r.Params.Get("model"), Models: trend.ReplicaModels(r.Snapshot)}
-	if heatmap.Model == "" && len(heatmap.Models) > 0 {
-		heatmap.Model = heatmap.Models[0]
+	key := r.keyOf("model", "measure", "label", "range", "since", "zoom")
+	data, err := s.heatmaps.get(ctx, r.whole, key, func(ctx context.Context) (heatmapData, error) { return s.readHeatmap(ctx, r) })
+	if err != nil || data.results == nil {
+		return views.NoHeatmap(r.View), err
 	}
-	subject := trend.Subject{Snapshot: r.Snapshot, Scope: fleet.Scope{Kind: fleet.ModelScope, Name: heatmap.Model}}
-	offered, spec := trend.ForReplicas(subject)
+	data.Trends, err = s.drawResults(ctx, r, data.subject, data.specs, data.results, heatmapChart)
+	return views.HeatmapPanel(r.View, data.Heatmap), err
+}
+
+// readHeatmap reads the replicas of the model that the parameters name, or else of the one in most trouble.
+func (s *server) readHeatmap(ctx context.Context, r *request) (data heatmapData, err error) {
+	data.Model, data.Models = r.Params.Get("model"), trend.ReplicaModels(r.Snapshot)
+	if data.Model == "" && len(data.Models) > 0 {
+		data.Model = data.Models[0]
+	}
+	data.subject = trend.Subject{Snapshot: r.Snapshot, Scope: fleet.Scope{Kind: fleet.ModelScope, Name: data.Model}}
+	offered, spec := trend.ForReplicas(data.subject)
 	if name := r.Params.Get("measure"); name != "" {
 		var known bool
 		if spec, known = trend.HeatmapOf(name); !known {
-			return nil, badRequest("measure=%q is not known. Use one of %q.", name, trend.HeatmapMeasures())
+			return data, badRequest("measure=%q is not known. Use one of %q.", name, trend.HeatmapMeasures())
 		}
 	}
-	if !slices.Contains(heatmap.Models, heatmap.Model) || len(offered) == 0 {
-		return views.NoHeatmap(r.View), nil
+	window, err := s.window(r, heatmapChart.points)
+	if err != nil || !slices.Contains(data.Models, data.Model) || len(offered) == 0 {
+		return data, err
 	}
 	for _, offer := range offered {
 		title, name := offer.Measure()
-		heatmap.Measures = append(heatmap.Measures, views.Measure{Name: name, Title: title, Chosen: offer.Name == spec.Name})
+		data.Measures = append(data.Measures, views.Measure{Name: name, Title: title, Chosen: offer.Name == spec.Name})
 	}
-	var err error
-	heatmap.Trends, err = s.drawTrends(ctx, r, subject, []trend.Spec{spec}, heatmapChart)
-	return views.HeatmapPanel(r.View, heatmap), err
+	data.specs = []trend.Spec{spec}
+	data.results, err = s.readCharts(ctx, r, data.specs, data.subject, window)
+	return data, err
 }
 
 // withTroubledEarlier tells a heatmap which Instances had a finding within its Window.

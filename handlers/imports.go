@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"time"
 
@@ -56,10 +57,13 @@ func (s *server) importForm(c echo.Context, r *request) error {
 	return page.send(c, status)
 }
 
-// receive imports an upload. The status is 400 for a bad file, and 507 for an unwritable disk, after which
-// a retry may work.
+// receive imports an upload. The status is 400 for a bad file, and 503 for too many uploads or 507 for
+// an unwritable disk, after which a retry may work.
 func (s *server) receive(c echo.Context) (receipts []fleet.ImportReceipt, status int, failure error) {
-	switch receipts, failure = s.upload(c); {
+	receipts, failure = s.upload(c)
+	switch refused, isRefusal := errors.AsType[refusal](failure); {
+	case isRefusal:
+		return receipts, refused.status, failure
 	case failure == nil:
 		return receipts, http.StatusOK, nil
 	case datadir.IsUnwritable(failure):
@@ -81,5 +85,10 @@ func (s *server) upload(c echo.Context) ([]fleet.ImportReceipt, error) {
 	if err != nil {
 		return nil, badRequest("Send the files as multipart/form-data, as curl -F file=@PATH does.")
 	}
+	leave, err := s.queues.uploads.enter(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	return s.Intake.Upload(r.Context(), form)
 }

@@ -31,10 +31,17 @@ func (s *server) trendsPanel(ctx context.Context, r *request) (templ.Component, 
 	return views.TrendsPanel(r.View, trends), err
 }
 
-func topologyPanel(_ context.Context, r *request) (templ.Component, error) {
+type topologyGraph struct{ topology.Graph }
+
+func (g topologyGraph) size() int { return 500 * (len(g.Nodes) + len(g.Edges)) }
+
+func (s *server) topologyPanel(ctx context.Context, r *request) (templ.Component, error) {
 	width, err := r.number("width", imageChart.width, minChartWidth, maxChartWidth)
-	if !r.Embedded && !r.HasTopology() {
+	if err != nil || !r.Embedded && !r.HasTopology() {
 		return templ.NopComponent, err
 	}
-	return views.Topology(r.View, topology.Build(r.Snapshot, width)), err
+	graph, err := s.topologies.get(ctx, r.whole, r.keyOf("label", "width"), func(context.Context) (topologyGraph, error) {
+		return topologyGraph{topology.Build(r.Snapshot, width)}, nil
+	})
+	return views.Topology(r.View, graph.Graph), err
 }

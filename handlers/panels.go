@@ -27,7 +27,7 @@ func (s *server) panels() map[string]panel {
 		"findings":      s.findingsPanel,
 		"heatmap":       s.heatmapPanel,
 		"model-heatmap": s.heatmapPanel,
-		"topology":      topologyPanel,
+		"topology":      s.topologyPanel,
 		"trends":        s.trendsPanel,
 		"instances":     instancesPanel,
 		"sources":       sourcesPanel,

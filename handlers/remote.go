@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +33,9 @@ func (s *server) readCharts(ctx context.Context, r *request, specs []trend.Spec,
 	results := make([]trend.Result, len(specs))
 	for i, spec := range specs {
 		read := func() (err error) {
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return ctx.Err()
+			}
 			results[i], err = s.readSpec(ctx, r, from, spec, subject, window)
 			results[i] = withNote(results[i], note)
 			return explainOutage(&results[i], err)

@@ -78,6 +78,14 @@ func (r *request) cacheKey() string {
 	return fmt.Sprintf("%q %q %s %s", r.origin, r.path, r.Zone, r.Params.Encode())
 }
 
+// keyOf is the cache key of something that depends only on some of the parameters.
+func (r *request) keyOf(names ...string) (key string) {
+	for _, name := range names {
+		key += strconv.Quote(r.Params.Get(name))
+	}
+	return key
+}
+
 // take returns a parameter that is about this one request, and keeps it out of links.
 func (r *request) take(name string) string {
 	defer r.Params.Del(name)

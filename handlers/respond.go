@@ -17,8 +17,6 @@ import (
 	"github.com/a-h/templ"
 	"github.com/klauspost/compress/gzip"
 	"github.com/labstack/echo/v4"
-
-	"servescope/collector/fleet"
 )
 
 const (
@@ -55,6 +53,8 @@ func newDocument(contentType string, body []byte) *document {
 		}),
 	}
 }
+
+func (d *document) size() int { return len(d.body) }
 
 // offerAs makes the document a download.
 func (d *document) offerAs(filename string) {
@@ -111,7 +111,7 @@ func asJSON[T any](build func(context.Context, *request) (T, error)) renderer {
 	}
 }
 
-// perSnapshot renders once for each Snapshot and query, however many viewers ask.
+// perSnapshot renders once for each Snapshot and query, however many viewers ask, and stops if they all leave.
 func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r, err := s.newRequest(c)
@@ -119,13 +119,12 @@ func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 			return err
 		}
 		polledAt := r.At
-		// Other viewers may be waiting for this render when its first one leaves.
-		build := func() (*document, error) { return s.rewound(render)(context.WithoutCancel(c.Request().Context()), r) }
+		build := func(ctx context.Context) (*document, error) { return s.queues.render(ctx, r, s.rewound(render)) }
 		var doc *document
 		if r.showsImports() {
-			doc, err = build()
+			doc, err = build(c.Request().Context())
 		} else {
-			doc, err = s.cache.get(r.Snapshot, r.cacheKey(), build)
+			doc, err = s.cache.get(c.Request().Context(), r.Snapshot, r.cacheKey(), build)
 		}
 		if err != nil {
 			return err
@@ -155,40 +154,4 @@ func (s *server) direct(handle func(echo.Context, *request) error) echo.HandlerF
 		}
 		return handle(c, r)
 	}
-}
-
-// maxCached bounds what one Snapshot's renders may hold, in count and in bytes.
-const (
-	maxCachedDocuments = 2000
-	maxCachedBytes     = 32 << 20
-)
-
-// renderCache holds the documents of the latest Snapshot.
-type renderCache struct {
-	mutex     sync.Mutex
-	snapshot  *fleet.Snapshot
-	documents map[string]func() (*document, error)
-	bytes     int
-}
-
-func (c *renderCache) get(snapshot *fleet.Snapshot, key string, render func() (*document, error)) (*document, error) {
-	c.mutex.Lock()
-	if c.documents == nil || c.snapshot != snapshot || len(c.documents) >= maxCachedDocuments || c.bytes >= maxCachedBytes {
-		c.snapshot, c.documents, c.bytes = snapshot, map[string]func() (*document, error){}, 0
-	}
-	once, ok := c.documents[key]
-	if !ok {
-		once = sync.OnceValues(func() (*document, error) {
-			doc, err := render()
-			if err == nil {
-				c.mutex.Lock()
-				c.bytes += len(doc.body)
-				c.mutex.Unlock()
-			}
-			return doc, err
-		})
-		c.documents[key] = once
-	}
-	c.mutex.Unlock()
-	return once()
 }

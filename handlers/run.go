@@ -77,7 +77,7 @@ func (s *server) runChartsPanel(ctx context.Context, r *request) (templ.Componen
 	for _, recording := range subject.Runs {
 		key = fmt.Appendf(key, " %s@%d", recording.Derived, recording.Revision)
 	}
-	doc, err := s.runCharts.get(nil, string(key), func() (*document, error) {
+	doc, err := s.runCharts.get(ctx, nil, string(key), func(ctx context.Context) (*document, error) {
 		return html(func(ctx context.Context, r *request) (templ.Component, error) { return drawRunCharts(ctx, r, subject) })(ctx, r)
 	})
 	if err != nil {

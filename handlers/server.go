@@ -53,9 +53,13 @@ type Config struct {
 type server struct {
 	Config
 	player *replay.Player
-	cache  renderCache
+	queues workQueues
+	cache  renderCache[*document]
+	// These take a pass over the fleet, and do not change with a search.
+	heatmaps   renderCache[heatmapData]
+	topologies renderCache[topologyGraph]
 	// runCharts outlives Snapshots: its keys name the revisions of the runs.
-	runCharts renderCache
+	runCharts renderCache[*document]
 }
 
 // New returns the console's routes.
@@ -63,7 +67,7 @@ func New(config Config) *echo.Echo {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	s := &server{Config: config, player: replay.NewPlayer(config.Archive)}
+	s := &server{Config: config, player: replay.NewPlayer(config.Archive), queues: newWorkQueues(config.Past != nil || config.History != nil && config.History.Status().Remote)}
 	e := echo.New()
 	e.HTTPErrorHandler = s.handleError
 	e.Pre(config.Access.stripPrefix)

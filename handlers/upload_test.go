@@ -3,6 +3,7 @@ package handlers_test
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"mime/multipart"
 	"net/http"
 	"strings"
@@ -54,4 +55,28 @@ func withTrace(t *testing.T, dump slimetest.Dict) (*console, string) {
 	c := start(t)
 	report := c.uploadTraces(writeDump(t, t.TempDir(), "rollout_0.pt", dump))[0]
 	return c, strings.TrimPrefix(report.URL, c.URL)
+}
+
+func TestUploadsPastTheLimitAreRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	const taken = 2 + 16 // those that run, and those that wait
+	c := start(t)
+	statuses := make(chan int)
+	var bodies []*io.PipeWriter
+	for range taken + 1 {
+		body, sender := io.Pipe()
+		bodies = append(bodies, sender)
+		go func() {
+			// The server would otherwise wait for the rest of the body before it answers.
+			reply, _ := c.Try(http.MethodPost, "/api/v1/imports", body, "Content-Type", "multipart/form-data; boundary=x", "Connection", "close")
+			statuses <- reply.Status
+		}()
+	}
+	c.want("the first answer", <-statuses, http.StatusServiceUnavailable)
+	for _, sender := range bodies {
+		sender.Close()
+	}
+	for range taken {
+		c.want("an empty upload", <-statuses, http.StatusBadRequest)
+	}
 }

@@ -43,10 +43,13 @@ var Sorts = []Sort{ByTrouble, ByLoad, ByBacklog, ByState, ByLastSeen, ByCPU, ByM
 // Select returns the Instances that match q, in its order.
 func (s *Snapshot) Select(q Query) []*Instance {
 	q.Proxy = s.ProxyName(q.Proxy)
-	words := strings.Fields(normalize(q.Text))
-	var selected []*Instance
+	hasWords := func(int) bool { return true }
+	if words := strings.Fields(normalize(q.Text)); len(words) > 0 {
+		hasWords = s.searchIndex().matcher(words)
+	}
+	selected := make([]*Instance, 0, len(s.Instances))
 	for i, in := range s.Instances {
-		if q.matches(in) && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(s.searchTexts()[i], word) }) {
+		if hasWords(i) && q.matches(in) {
 			selected = append(selected, in)
 		}
 	}
@@ -123,33 +126,3 @@ func (s *Snapshot) sortValue(in *Instance, by Sort) Reading {
 		return Reading{}
 	}
 }
-
-func searchTexts(instances []*Instance) []string {
-	texts := make([]string, len(instances))
-	for i, in := range instances {
-		texts[i] = in.searchText()
-	}
-	return texts
-}
-
-func (in *Instance) searchText() string {
-	m, badges := in.Machine, in.Machine.Badges()
-	parts := []string{in.ID, in.Address(), in.Model, string(in.Lifecycle), m.Hostname, m.CPU.Model, badges.CPU, badges.GPU, badges.NIC}
-	parts = append(parts, in.Tags...)
-	for name, value := range in.Labels {
-		parts = append(parts, name+"="+value)
-	}
-	if in.Engine != nil {
-		parts = append(parts, string(in.Role()), in.Engine.Members[0].Kind.Title())
-	}
-	for _, gpu := range m.GPUs.Devices {
-		parts = append(parts, gpu.Model)
-	}
-	for _, nic := range m.NICs.Devices {
-		parts = append(parts, nic.Model)
-	}
-	return normalize(strings.Join(slices.Compact(parts), "\n"))
-}
-
-// normalize lets 8xa800 find 8×A800.
-func normalize(text string) string { return strings.ReplaceAll(strings.ToLower(text), "×", "x") }

@@ -47,8 +47,8 @@ type Snapshot struct {
 	grouped  bool
 	statuses []SourceStatus
 	byID     map[string][]*Instance
-	// searchTexts go with Instances, and are made at the first search.
-	searchTexts func() []string
+	// searchIndex is made at the first search.
+	searchIndex func() *searchIndex
 }
 
 // Seal orders and indexes the Instances and works out the totals. It is the last write.
@@ -87,7 +87,7 @@ func (s *Snapshot) Seal(engines Engines) {
 }
 
 func (s *Snapshot) indexText() {
-	s.searchTexts = sync.OnceValue(func() []string { return searchTexts(s.Instances) })
+	s.searchIndex = sync.OnceValue(func() *searchIndex { return newSearchIndex(s.Instances) })
 }
 
 // Instance returns the Instance with exactly this Key, or nil.

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/netip"
 	"net/url"
@@ -213,5 +214,9 @@ func (s *Store) writers(ctx context.Context, w timeseries.Window) (*writerSet, e
 		c.writerSets[w] = read
 	}
 	c.mutex.Unlock()
-	return read()
+	set, err := read()
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil { // the request that began the shared read has ended
+		return s.readWriterSet(ctx, w)
+	}
+	return set, err
 }

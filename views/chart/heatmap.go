@@ -103,7 +103,10 @@ func (h Heatmap) SVG(o Options) ([]byte, error) {
 func (h Heatmap) labels(width int) []string {
 	labels := make([]string, len(h.Rows))
 	for i, row := range h.Rows {
-		labels[i] = ellipsise(row.Instance.ID, min(width, maxLabelWidth))
+		labels[i] = row.Instance.ID
+	}
+	labels = Shorten(labels, min(width, maxLabelWidth))
+	for i, row := range h.Rows {
 		if detailed := labels[i] + " · " + row.Detail; row.Detail != "" && TextWidth(detailed) <= width {
 			labels[i] = detailed
 		}

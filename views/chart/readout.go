@@ -53,21 +53,26 @@ func (t timeChart) readout(zone *time.Location, columns int) readout {
 			r.Zones = append(r.Zones, readoutZone{p.from, p.offset, p.name})
 		}
 	}
-	for _, series := range t.series {
+	labels := make([]string, len(t.series))
+	for i, series := range t.series {
+		labels[i] = series.label
+	}
+	for i, label := range Shorten(labels, maxLabelWidth) {
+		series := t.series[i]
 		samples := thin(series.values, t.window, columns)
-		series := readoutSeries{
-			Label: ellipsise(series.label, maxLabelWidth), Colour: series.colour,
+		read := readoutSeries{
+			Label: label, Colour: series.colour,
 			Steps: make([]int64, len(samples)), Values: make([]json.RawMessage, len(samples)),
 		}
 		last := t.from / r.Grain
 		for i, s := range samples {
 			grains := s.at / r.Grain
-			series.Steps[i], last = grains-last, grains
+			read.Steps[i], last = grains-last, grains
 			if !s.isGap() {
-				series.Values[i] = json.RawMessage(formatPrecise(s.value))
+				read.Values[i] = json.RawMessage(formatPrecise(s.value))
 			}
 		}
-		r.Series = append(r.Series, series)
+		r.Series = append(r.Series, read)
 	}
 	return r
 }

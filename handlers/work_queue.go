@@ -1,0 +1,93 @@
+package handlers
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A page of up to shortRange is light work.
+	shortRange = time.Hour
+	// maxWaitingRenders may wait for their turn in each of the two queues.
+	maxWaitingRenders = 1000
+	// Renders mostly wait if history is in another program, so then this many times more run at once.
+	remoteFactor                     = 4
+	uploadsAtOnce, maxWaitingUploads = 2, 16
+)
+
+// workQueue bounds how much of one kind of work runs at once, and how much waits.
+type workQueue struct {
+	// kind names the work in the plural.
+	kind       string
+	running    chan struct{}
+	waiting    atomic.Int64
+	maxWaiting int64
+}
+
+func newWorkQueue(kind string, atOnce int, maxWaiting int64) *workQueue {
+	return &workQueue{kind: kind, running: make(chan struct{}, atOnce), maxWaiting: maxWaiting}
+}
+
+// enter waits for a turn, which lasts until leave is called.
+func (q *workQueue) enter(ctx context.Context) (leave func(), err error) {
+	defer q.waiting.Add(-1)
+	if q.waiting.Add(1) > q.maxWaiting {
+		return nil, refusal{
+			status:  http.StatusServiceUnavailable,
+			message: fmt.Sprintf("servescope is busy: the limit of %d %s are waiting. Try again in a moment.", q.maxWaiting, q.kind),
+		}
+	}
+	select {
+	case q.running <- struct{}{}:
+		return func() { <-q.running }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// workQueues keep the live pages quick, whatever else is asked for.
+type workQueues struct{ light, heavy, imports, uploads *workQueue }
+
+func newWorkQueues(remoteHistory bool) workQueues {
+	cores := runtime.GOMAXPROCS(0)
+	light, heavy := max(4, cores), max(2, cores/2)
+	if remoteHistory {
+		light, heavy = remoteFactor*light, remoteFactor*heavy
+	}
+	return workQueues{
+		light:   newWorkQueue("pages", light, maxWaitingRenders),
+		heavy:   newWorkQueue("pages of long ranges or earlier times", heavy, maxWaitingRenders),
+		imports: newWorkQueue("pages of runs and traces", max(8, cores), maxWaitingRenders),
+		uploads: newWorkQueue("uploads", uploadsAtOnce, maxWaitingUploads),
+	}
+}
+
+// render runs a renderer in its turn.
+func (q workQueues) render(ctx context.Context, r *request, render renderer) (*document, error) {
+	queue := q.light
+	if r.showsImports() {
+		queue = q.imports
+	} else if r.isHeavy() {
+		queue = q.heavy
+	}
+	leave, err := queue.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return render(ctx, r)
+}
+
+// isHeavy reports whether a reply reads much of the history, or rebuilds an earlier Snapshot.
+func (r *request) isHeavy() bool {
+	span, _ := r.rangeParam() // a bad one is refused in its turn
+	if from, to, err := r.zoomParam(); err == nil {
+		span = to.Sub(from)
+	}
+	return span > shortRange || r.Params.Get("at") != "" || strings.HasPrefix(r.path, "/report")
+}
