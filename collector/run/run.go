@@ -65,6 +65,8 @@ type Info struct {
 	// Summary is that of the profiling phase.
 	Summary  Summary  `json:"summary"`
 	Warnings []string `json:"warnings"`
+	// Incomplete means that the figures lack a part of the benchmark. One of the Warnings says why.
+	Incomplete bool `json:"incomplete"`
 
 	// Derived is the name of the file that holds the Data. Computed and Version say when and how it was derived.
 	Derived  string    `json:"derived"`
@@ -139,7 +141,9 @@ type Data struct {
 	Reported [phaseCount]ClientSummary
 	// ErrorsUnknown means that the tool records only the requests that succeeded.
 	ErrorsUnknown bool
-	Warnings      []string
+	// Incomplete is as in Info.
+	Incomplete bool
+	Warnings   []string
 }
 
 // Run is a run with its Data. It never changes, and is safe for concurrent use.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 
 	"servescope/collector/run"
@@ -25,9 +24,6 @@ const (
 
 // mostFailed is the error rate from which the requests that succeeded no longer stand for a run.
 const mostFailed = 0.5
-
-// endedEarly matches the warnings about a benchmark that did not finish. A run keeps them only as text.
-var endedEarly = regexp.MustCompile(`is cut off|was cancelled|records have only`)
 
 // Report is the decision on two sets of runs.
 type Report struct {
@@ -116,7 +112,7 @@ func (l Level) unusable() string {
 			return "half or more of the requests of " + sides[i] + " failed"
 		case client.Requests.IsKnown() && !client.Requests.AtLeast(1):
 			return sides[i] + " has no requests"
-		case slices.ContainsFunc(in.Warnings, endedEarly.MatchString):
+		case in.Incomplete:
 			return sides[i] + " is incomplete"
 		}
 	}

@@ -130,6 +130,7 @@ func (f *Files) Data() (*run.Data, error) {
 		data.Warnings = append(data.Warnings, fmt.Sprintf("The records have only %d of the %s requests that AIPerf's summary counts. The client's figures cover those %[1]d.",
 			listed, bench.TextOf(counted)))
 	}
+	data.Incomplete = len(data.Warnings) > 0 // each is about a file that is cut off, or a benchmark that was cancelled
 	f.chooseServerSeries()
 	f.separateWarmup(data.Requests)
 	for phase := range f.server {

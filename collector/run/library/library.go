@@ -159,7 +159,7 @@ func (l *Library) Configure(ctx context.Context, id string, settings run.Setting
 }
 
 func summarise(info *run.Info, data *run.Data) {
-	info.Benchmark, info.Parameters, info.Warnings = data.Benchmark, data.Parameters, data.Warnings
+	info.Benchmark, info.Parameters, info.Warnings, info.Incomplete = data.Benchmark, data.Parameters, data.Warnings, data.Incomplete
 	info.Summary = run.New(*info, data).View(run.Profiling).Summary(fleet.WholeFleet)
 }
 

@@ -166,7 +166,10 @@ func TestTheFilesOfGenAIPerfAreOneRun(t *testing.T) {
 	equal(t, "throughput", r.Summary.OutputRate(), 2)
 	missing(t, "errors", c.Errors)
 
-	wantWarnings(t, loadText(t, strings.Replace(genaiJSON, `"concurrency"`, `"request_count": 5, "concurrency"`, 1)).Info, "only 2 of the 5 requests")
+	short := loadText(t, strings.Replace(genaiJSON, `"concurrency"`, `"request_count": 5, "concurrency"`, 1))
+	if wantWarnings(t, short.Info, "only 2 of the 5 requests"); !short.Incomplete || r.Incomplete {
+		t.Errorf("incomplete: %v with lost requests, %v without", short.Incomplete, r.Incomplete)
+	}
 
 	alone := loadText(t, genaiCSV)
 	wantMade(t, alone.Info, "genai-perf; ; ")

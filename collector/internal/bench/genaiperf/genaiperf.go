@@ -76,7 +76,7 @@ func (r *reader) Read(file, name string, text io.Reader) (err error) {
 }
 
 func (r *reader) Data() (*run.Data, error) {
-	data := &run.Data{Warnings: r.warnings}
+	data := &run.Data{Warnings: r.warnings, Incomplete: len(r.warnings) > 0}
 	if r.json == nil {
 		r.json = r.csv
 	}
@@ -97,6 +97,7 @@ func (r *reader) Data() (*run.Data, error) {
 	}
 	settings.Describe(data)
 	if counted, ok := summary.Requests.Get(); ok && settings[bench.RequestLimit].Number().AtLeast(counted+1) {
+		data.Incomplete = true
 		data.Warnings = append(data.Warnings, fmt.Sprintf("The summary counts only %.0f of the %s requests to send. genai-perf leaves out those that failed or had no text.",
 			counted, settings[bench.RequestLimit]))
 	}
