@@ -64,3 +64,11 @@ func (s *server) evidenceWindow(r *request, episode fleet.Episode) (timeseries.W
 	}
 	return timeseries.NewWindow(fleet.Later(s.fitToHistory(r, from), to.Add(-maxRange)), to, evidenceChart.points), nil
 }
+
+// leading returns the first of some findings if it needs attention. A page gives that one in full.
+func leading(worstFirst []fleet.Finding) []fleet.Finding {
+	if len(worstFirst) == 0 || worstFirst[0].Severity < fleet.Warning {
+		return nil
+	}
+	return worstFirst[:1]
+}

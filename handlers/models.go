@@ -46,9 +46,13 @@ func (s *server) modelPage(ctx context.Context, r *request) (templ.Component, er
 	return s.page(ctx, r, views.ModelPage, "model", "model-heatmap", "model-charts")
 }
 
-func modelPanel(_ context.Context, r *request) (templ.Component, error) {
+func (s *server) modelPanel(ctx context.Context, r *request) (templ.Component, error) {
 	m, err := findModel(r)
-	return views.Model(r.View, m), err
+	if err != nil {
+		return nil, err
+	}
+	view, err := s.drawEvidence(ctx, r, leading(m.Findings), nil)
+	return views.Model(view, m), err
 }
 
 func (s *server) modelChartsPanel(ctx context.Context, r *request) (templ.Component, error) {

@@ -16,11 +16,7 @@ func (s *server) overviewPage(ctx context.Context, r *request) (templ.Component,
 }
 
 func (s *server) findingsPanel(ctx context.Context, r *request) (templ.Component, error) {
-	var leading []fleet.Finding
-	if len(r.Findings) > 0 && r.Findings[0].Severity >= fleet.Warning {
-		leading = r.Findings[:1]
-	}
-	view, err := s.drawEvidence(ctx, r, leading, nil)
+	view, err := s.drawEvidence(ctx, r, leading(r.Findings), nil)
 	return views.Findings(view), err
 }
 

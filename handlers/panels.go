@@ -22,7 +22,7 @@ func (s *server) panels() map[string]panel {
 	return map[string]panel{
 		"summary":       simple(views.Summary),
 		"models":        simple(views.Models),
-		"model":         modelPanel,
+		"model":         s.modelPanel,
 		"model-charts":  s.modelChartsPanel,
 		"findings":      s.findingsPanel,
 		"heatmap":       s.heatmapPanel,

@@ -211,3 +211,16 @@ func TestFiguresClaimNoMoreThanIsKnown(t *testing.T) {
 		wantPhrases(t, c.Page(path).First("#instances").Text(), "0.1–1 s")
 	}
 }
+
+func TestEachFindingLeadsToItsReport(t *testing.T) {
+	t.Parallel()
+	c, fleet := startOnReplicas(t, 3)
+	fleet.setTPOT(1, 60)
+	c.run(time.Minute)
+	for _, path := range []string{"/", "/findings", "/models/chat", "/instances/chat-0001"} {
+		wantPhrases(t, c.follow(c.Page(path).First(".report")).Text(), "chat-0001", "slower than its peers")
+	}
+	fleet.setTPOT(1, 20)
+	c.run(3 * time.Minute)
+	wantPhrases(t, c.follow(c.Page("/findings?state=past").First(".report")).Text(), "chat-0001", "slower than its peers")
+}

@@ -3,7 +3,6 @@ package views
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -62,6 +61,8 @@ func (v View) placeURL(found fleet.Finding) templ.SafeURL {
 	switch scope := v.ScopeOf(found.Place); {
 	case scope.Kind == fleet.InstanceScope:
 		return v.instanceURL(found.Place.Instance)
+	case v.Model(found.Place.Name) != nil:
+		return v.modelURL(found.Place.Name)
 	case scope.Kind == fleet.ModelScope, found.Rule != "source_down" && found.Rule != "pool_empty":
 		return v.enginesURL(scope)
 	}
@@ -74,14 +75,17 @@ func (v View) findingChartURL(found fleet.Finding, name string) templ.SafeURL {
 	return v.chartURL(name, scope, "range", rangeShowing(v.At.Sub(found.Since)), "since", "", "peers", toggled(scope.Kind != fleet.InstanceScope))
 }
 
-// reportMargin is how long before a finding's start its report begins.
+// reportMargin is how much a report shows before a finding, and after it.
 const reportMargin = 10 * time.Minute
 
-// reportURL leads to the report of a finding's time, up to the View's.
+// reportURL leads to the report of a finding's time. The View of a past finding is of its end.
 func (v View) reportURL(found fleet.Finding) templ.SafeURL {
-	unix := func(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
-	return v.URL("/report.html", "from", unix(cmp.Or(found.Since, v.At).Add(-reportMargin)), "to", unix(v.At),
-		"instance", found.Place.Instance.ID, "proxy", found.Place.Instance.Proxy, "tz", v.Zone.String())
+	from, to := Timestamp(cmp.Or(found.Since, v.At).Add(-reportMargin).Truncate(time.Second)), ""
+	if v.Past != nil {
+		to = Timestamp(v.At.Add(reportMargin))
+	}
+	return v.URL("/report.html", "from", from, "to", to,
+		"place", found.Place.Name, "instance", found.Place.Instance.ID, "proxy", found.Place.Instance.Proxy, "tz", v.Zone.String())
 }
 
 // placeModel returns the model that a finding's Instance serves.

@@ -611,7 +611,7 @@ func modelRows(v View, m *fleet.Model, heads []string, isList bool) templ.Compon
 				return templ_7745c5c3_Err
 			}
 			if len(m.SLOs) > 0 {
-				templ_7745c5c3_Err = status("unknown", "SLOs are not measured.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = status("unknown", "SLOs are not measured. ").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

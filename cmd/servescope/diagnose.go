@@ -54,7 +54,7 @@ It exits 0 with no warning, 2 with any, and 1 if it could not tell.`,
 	flags.StringVar(&given.to, "to", "", "`time` to end at (default now)")
 	flags.BoolVar(&given.asJSON, "json", false, "print JSON")
 	flags.Var(program.Text(&given.report), "report", "also write the incidents and their charts to this HTML `file`")
-	flags.StringVar(&s.thresholds, "thresholds", "", "YAML `file` that changes the thresholds of findings, or disables rules")
+	flags.StringVar(&s.thresholds, "thresholds", s.thresholds, "YAML `file` that changes the thresholds of findings, or disables rules")
 	return command
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"servescope/collector/fleet"
 )
@@ -100,13 +101,22 @@ func (e *evidence) conclude(lead *firingRule) fleet.Finding {
 	}
 	found.Evidence += lead.preceding
 	if lead.unexplained && found.UnconfirmedSince.IsZero() {
-		found.Evidence += e.causeNotVisible()
+		found.Evidence += e.causeNotVisible(found.Since)
 	}
 	return found
 }
 
 // causeNotVisible says that no rule found a cause, and which signals were missing.
-func (e *evidence) causeNotVisible() string {
+func (e *evidence) causeNotVisible(since time.Time) string {
+	// A large Proxy's devices are read only every 30 s or more.
+	if len(e.Machine.GPUs.Devices) > 0 && needsGPUHealth(e) == observed && e.Report.DevicesReadAt.Before(since) {
+		return causeNote + " yet: its GPUs have not been read since this began."
+	}
+	for slot, alert := range e.alerts {
+		if slot >= 0 && !alert.firing && rules[slot].delay == deviceReads && len(rules[slot].causes) > 0 {
+			return causeNote + " yet: one read of its devices shows something, which the next must confirm."
+		}
+	}
 	var missing []string
 	if !hasNoGPU(e) && needsGPUHealth(e) != observed {
 		missing = append(missing, "GPU clocks and throttling")

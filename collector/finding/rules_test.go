@@ -2,7 +2,9 @@ package finding
 
 import (
 	"errors"
+	"strings"
 	"testing"
+	"time"
 
 	"servescope/collector/fleet"
 )
@@ -194,4 +196,13 @@ func TestAnInstanceThatVanishedIsAFindingUntilItIsReplaced(t *testing.T) {
 func TestThresholdsChangeWhatFires(t *testing.T) {
 	newWatch(t, "gpu_hot: {warning_celsius: 60}\ndisabled: [gpu_hot]").run(60).want("")
 	newWatch(t, "gpu_hot: {warning_celsius: 75}\ndelays: {fire_after_seconds: 0}").run(3, heat(76)).want("n0 info gpu_hot", "75 °C is a warning")
+}
+
+func TestOldReadingsOfTheGPUsRuleOutNoCause(t *testing.T) {
+	w := settledWatch(t)
+	readAt := w.now.Add(-time.Second)
+	w.run(120, onFirst(all(taking(fleet.TTFT, 1.2), func(in *fleet.Instance) { in.Report.DevicesReadAt = readAt }))).want("n0 warning slow_first_token")
+	if evidence := w.last.Findings[0].Evidence; !strings.HasSuffix(evidence, "its GPUs have not been read since this began.") {
+		t.Errorf("the evidence is: %s", evidence)
+	}
 }

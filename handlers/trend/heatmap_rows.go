@@ -31,7 +31,7 @@ func ReplicaModels(s *fleet.Snapshot) []string {
 	counts := map[string]int{}
 	for _, in := range s.Instances {
 		if in.State != fleet.Gone && in.Role() != fleet.RoleRouter {
-			counts[in.Model]++
+			counts[in.ModelName()]++
 		}
 	}
 	var models []string
@@ -42,8 +42,8 @@ func ReplicaModels(s *fleet.Snapshot) []string {
 	}
 	slices.SortFunc(models, func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
 	for _, in := range s.Troubled() {
-		if i := slices.Index(models, in.Model); i >= 0 {
-			return slices.Insert(slices.Delete(models, i, i+1), 0, in.Model)
+		if i := slices.Index(models, in.ModelName()); i >= 0 {
+			return slices.Insert(slices.Delete(models, i, i+1), 0, in.ModelName())
 		}
 	}
 	return models
@@ -55,12 +55,12 @@ func (s Subject) replicas(since time.Time) (replicas []*fleet.Instance) {
 	if s.Scope.Kind == fleet.ModelScope {
 		model = s.Scope.Name
 	} else if s.Instance != nil {
-		model = s.Instance.Model
+		model = s.Instance.ModelName()
 	} else if models := ReplicaModels(s.Snapshot); len(models) > 0 {
 		model = models[0]
 	}
 	for _, in := range s.Instances {
-		if in.Model == model && in.Role() != fleet.RoleRouter && (wasListedSince(in, since) || in.Troubled()) &&
+		if in.ModelName() == model && in.Role() != fleet.RoleRouter && (wasListedSince(in, since) || in.Troubled()) &&
 			(s.Scope.Kind != fleet.RoleScope || string(in.Role()) == s.Scope.Name) {
 			replicas = append(replicas, in)
 		}
