@@ -139,8 +139,11 @@ func (r Report) timeOfDay(t time.Time) string {
 }
 
 func (r Report) span(from, to time.Time) string {
-	return fmt.Sprintf("%s to %s (%s)", r.timeOfDay(from), r.timeOfDay(to), fleet.FormatDuration(to.Sub(from).Seconds()))
+	return fmt.Sprintf("%s to %s (%s)", r.timeOfDay(from), r.timeOfDay(to), lasted(from, to))
 }
+
+// lasted counts whole seconds, so that it agrees with the two times as they are shown.
+func lasted(from, to time.Time) string { return fleet.FormatDuration(float64(to.Unix() - from.Unix())) }
 
 // when says how long an incident lasted, and whether it was seen to end.
 func (r Report) when(in ReportedIncident) string {

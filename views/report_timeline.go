@@ -56,12 +56,11 @@ func (in ReportedIncident) timeline() []timelineEntry {
 		}
 	}
 	for _, gap := range in.Gaps {
-		entries = append(entries, timelineEntry{gap.From, "unknown", "Unconfirmed", place, "Its evidence could not be read for " + fleet.FormatDuration(gap.To.Sub(gap.From).Seconds()) + "."})
+		entries = append(entries, timelineEntry{gap.From, "unknown", "Unconfirmed", place, "Its evidence could not be read for " + lasted(gap.From, gap.To) + "."})
 	}
-	lasted := fleet.FormatDuration(in.End().Sub(in.Since).Seconds())
 	switch {
 	case in.recovered():
-		entries = append(entries, timelineEntry{in.End(), "alive", "Ended", place, fmt.Sprintf("The finding (%s) ended after %s.", in.Label, lasted)})
+		entries = append(entries, timelineEntry{in.End(), "alive", "Ended", place, fmt.Sprintf("The finding (%s) ended after %s.", in.Label, lasted(in.Since, in.End()))})
 	case in.lostEvidence():
 		entries = append(entries, timelineEntry{in.End(), "unknown", "Unconfirmed", place, "Its readings stopped, so its end was not seen."})
 	}

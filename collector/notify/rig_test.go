@@ -66,7 +66,7 @@ func (r *rig) restart() {
 		Alertmanagers: []upstream.Address{consoletest.Must(upstream.ParseAddress(r.manager.URL))(r.t)},
 		Webhooks:      []upstream.Address{consoletest.Must(upstream.ParseSecretAddress(r.webhook.URL, "Webhook"))(r.t)},
 		Client:        client, Store: r.store, TimeToResume: timeToResume, Now: func() time.Time { return r.now }, Log: slog.New(slog.DiscardHandler),
-		Link: func(place fleet.Place, _ time.Time) string { return "http://console/?a=1&b=2" },
+		Link: func(fleet.Place, time.Time) string { return "http://console/?a=1&b=2" },
 		Describe: func(e fleet.Episode, _ bool) any {
 			return consoletest.Finding{Rule: e.Rule, Place: placeName(e.Place), Severity: e.Severity.String()}
 		},
