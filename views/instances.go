@@ -120,6 +120,9 @@ func (v View) whereAndWhen(in *fleet.Instance) string {
 	if in.Pod != nil && in.Liveness.ReadAt.IsZero() {
 		return strings.TrimPrefix(v.location(in)+" · created "+v.since(in.Pod.CreatedAt).Short(), " · ")
 	}
+	if v.location(in) == in.ID {
+		return "seen " + v.lastSeen(in).Short()
+	}
 	return v.location(in) + " · seen " + v.lastSeen(in).Short()
 }
 

@@ -24,7 +24,7 @@ var (
 		lines: []lineReader{line("Memory", fleet.MemoryPercent)},
 	}
 	gpu = Spec{
-		Name: "gpu", title: "GPU average", axis: percentAxis, explain: explainGPUs,
+		Name: "gpu", title: "GPU average", axis: percentAxis, explain: explainGPUs, applies: expectsGPUs,
 		lines: []lineReader{meanAndParts(line("Mean", fleet.GPUPercent), fleet.EachGPUPercent)},
 	}
 	gpuMemory = Spec{
@@ -185,6 +185,14 @@ func explainResources(s Subject) (note string, empty []string) {
 		return "", []string{"No recent resource report. A longer range may show earlier ones."}
 	}
 	return "", nil
+}
+
+// expectsGPUs is false for hosts that are read directly and have no GPU.
+func expectsGPUs(s Subject) bool {
+	if s.Instance != nil {
+		return s.Instance.Can(fleet.ReportLoad) || s.Instance.GPUSet().Count > 0 || !s.Instance.Reporting()
+	}
+	return len(s.Proxies) > 0 || s.Summary.GPUs > 0 || s.Summary.Reporting == 0
 }
 
 func explainGPUs(s Subject) (note string, empty []string) {
