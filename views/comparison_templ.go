@@ -858,7 +858,7 @@ func differenceRow(row run.Row, footnotes string) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		for i, value := range row.Values {
-			templ_7745c5c3_Err = cell(amount(value, row.Decimals(), "")).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = cell(estimate(amount(value, row.Decimals(), ""), row.IsCoarse(i))).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"servescope/collector/fleet"
 	"servescope/collector/run"
@@ -40,6 +41,16 @@ func tailOf(client, server run.Stats) tail {
 	return tail{}
 }
 
+// mark puts "≈" before a percentile of the engines, which is estimated inside a bucket of their histogram.
+func (t tail) mark(f Figure) Figure { return estimate(f, t.ofServer && t.statistic != "mean") }
+
+func estimate(f Figure, estimated bool) Figure {
+	if estimated && !f.Missing {
+		f.Text = "≈" + f.Text
+	}
+	return f
+}
+
 func (t tail) tokensPerSecond() fleet.Reading { return fleet.Known(1000).Over(t.ms) }
 
 // runTiles returns those that the run has figures for.
@@ -62,7 +73,7 @@ func runTiles(s run.Summary) (tiles []tile) {
 		if t.statistic == "p50" {
 			t.median = fleet.Reading{}
 		}
-		add(name+" "+t.statistic, milliseconds(t.ms), detail("p50 ", milliseconds(t.median), ""))
+		add(name+" "+t.statistic, t.mark(milliseconds(t.ms)), detail("p50 ", t.mark(milliseconds(t.median)), ""))
 	}
 
 	add("Requests", count(s.Client.Requests), detail("", count(s.Client.Errors), " failed"))
@@ -72,7 +83,7 @@ func runTiles(s run.Summary) (tiles []tile) {
 	add("Duration", span(s.Client.Seconds.Or(s.Server.Seconds)), "")
 	addLatency("TTFT", tailOf(s.Client.TTFT, s.Server.TTFT))
 	tpot := tailOf(s.Client.TPOT, s.Server.TPOT)
-	add("Interactivity "+tpot.statistic, autoDecimals(tpot.tokensPerSecond(), ""), "tokens/s per user")
+	add("Interactivity "+tpot.statistic, tpot.mark(autoDecimals(tpot.tokensPerSecond(), "")), "tokens/s per user")
 	if !s.Server.Engines.IsKnown() { // there is room for it
 		addLatency("E2E", tailOf(s.Client.E2E, run.Stats{}))
 	}
@@ -121,7 +132,8 @@ func (a aggregate) figure(s run.Summary, statistic string) Figure {
 	if statistic == "n" {
 		return count(a.read(s).N)
 	}
-	return amount(a.read(s).Named(statistic).Times(a.scale), a.decimals, "")
+	inBucket := strings.HasPrefix(a.title, "Server ") && statistic != "mean"
+	return estimate(amount(a.read(s).Named(statistic).Times(a.scale), a.decimals, ""), inBucket)
 }
 
 // statisticsOf returns the columns of a table of aggregates that have any value.
@@ -137,6 +149,8 @@ type total struct {
 	title string
 	Figure
 }
+
+func wideBucket(p fleet.Percentile) Figure { return Figure{Text: p.String(), Missing: !p.Coarse()} }
 
 // totals returns those that the run has.
 func (r Run) totals() []total {
@@ -155,6 +169,8 @@ func (r Run) totals() []total {
 		all = append(all,
 			total{"Prompt tokens computed", share(g.Latest.Increase(fleet.PromptComputed).Over(server.PromptTokens))},
 			total{"Running, waiting, mean", pair(amount(g.Gauges[fleet.Running], 1, ""), amount(g.Gauges[fleet.Waiting], 1, ""))},
+			total{"Server TTFT p90, its bucket", wideBucket(g.Latest.Percentile(fleet.TTFT, 0.9))},
+			total{"Server TPOT p90, its bucket", wideBucket(g.Latest.Percentile(fleet.TPOT, 0.9))},
 			total{"Queue time, mean", latency(g.Latest.Mean(fleet.QueueTime))},
 			total{"Preemptions", count(server.Preemptions)},
 			total{"KV capacity", amount(server.KVCapacity, 0, "tokens")},

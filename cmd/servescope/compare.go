@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -80,7 +81,7 @@ a change from BASE, and one without is a value of NEW.
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.Var(&given.failIf, "fail-if", "exit 2 if this holds, such as 'ttft_p50>+10%' (repeats)")
-	flags.Float64SliceVar(&given.loads, "load", nil, "compare only the runs with this concurrency or request `rate` (repeats)")
+	flags.Float64SliceVar(&given.loads, "load", nil, "compare only the runs with this concurrency or request `rate`, or inf for no limit (repeats)")
 	flags.BoolVar(&given.asJSON, "json", false, "print JSON")
 	flags.Var(program.Text(&s.dataDir), "data-dir", "`folder` that has the stored runs")
 	flags.Lookup("load").DefValue = ""
@@ -118,7 +119,7 @@ func readRuns(ctx context.Context, s *settings, name string) (runs []*run.Run, f
 		return nil, errors.New("the name of a run is empty")
 	}
 	if _, err := os.Stat(name); !errors.Is(err, fs.ErrNotExist) {
-		return runlibrary.Read(ctx, name)
+		return readPath(ctx, name)
 	}
 	unknown := fmt.Errorf("%q is neither a path nor a run in %s", name, s.dataDir)
 	// Opening the stores would create them.
@@ -144,6 +145,22 @@ func readRuns(ctx context.Context, s *settings, name string) (runs []*run.Run, f
 	default:
 		return nil, fmt.Errorf("%d runs are called %q. Give the id of one, such as %s or %s", len(chosen), name, chosen[0].ID, chosen[1].ID)
 	}
+}
+
+// readPath returns each run once, though "vllm bench sweep" repeats them in a summary. A single run is named
+// by its path, since its folder may also hold the other side's.
+func readPath(ctx context.Context, path string) ([]*run.Run, error) {
+	runs, err := runlibrary.Read(ctx, path)
+	seen := map[string]bool{}
+	runs = slices.DeleteFunc(runs, func(r *run.Run) bool {
+		repeated := seen[r.ID]
+		seen[r.ID] = true
+		return repeated
+	})
+	if len(runs) == 1 && !filepath.IsAbs(path) {
+		runs[0].Name = filepath.Clean(path)
+	}
+	return runs, err
 }
 
 func printComparison(to io.Writer, report gate.Report, asJSON bool) error {

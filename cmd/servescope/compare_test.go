@@ -157,3 +157,14 @@ func TestCompareTakesTheFilesOfEveryTool(t *testing.T) {
 	text := must(runCommand(t, "compare", sample("vllm-bench-serve.json"), sample("guidellm-0.2.json")))(t)
 	wantPhrases(t, text, "138.2", "16.4", "Settings that differ", "vllm bench serve", "GuideLLM", "TTFT differs: in vllm bench serve,", "Noise is unknown")
 }
+
+func TestCompareReadsARepeatedRunOnce(t *testing.T) {
+	t.Parallel()
+	const result = `{"date": "20260101-120000", "backend": "openai", "duration": 4.0, "completed": 2, "median_ttft_ms": 200.0}`
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "run=0.json"), result)
+	writeFile(t, filepath.Join(dir, "summary.json"), "[\n"+result+"\n]")
+	if status, _, stderr := compareAsProcess(t, t.TempDir(), filepath.Join(dir, "run=0.json"), dir); status != 0 {
+		t.Errorf("it exits %d: %s", status, stderr)
+	}
+}

@@ -34,8 +34,18 @@ func OfBenchmark(client run.ClientSummary, endpoints []fleet.Target, thresholds 
 	v := OfRun(endpoints, thresholds)
 	if len(endpoints) == 0 {
 		v.Summary = "No verdict: the run has no server metrics"
+	} else if mayMergeRoles(endpoints) && v.Bottleneck != fleet.KVBound {
+		v.Advice = fmt.Sprintf(`If every engine both prefilled and decoded, set the role to "both" in the run's settings. The verdict is then: %s.`, v.Summary)
+		v.Bottleneck, v.Summary = fleet.UnknownBottleneck, "No verdict: the run has only the totals of its engines"
+		v.Unseen = append(v.Unseen, "each engine's role")
 	}
 	return v
+}
+
+// mayMergeRoles reports whether a run is saved history with several engines as one endpoint of no known role, as
+// earlier versions saved it. In such totals a queue for prefill looks like a full batch.
+func mayMergeRoles(endpoints []fleet.Target) bool {
+	return len(endpoints) == 1 && endpoints[0].URL == "history" && endpoints[0].Role == "" && len(endpoints[0].Pools) > 1
 }
 
 // OfRun judges a benchmark by its endpoints, whose gauges are means and whose Minute is the whole run.

@@ -86,6 +86,9 @@ func Capture(ctx context.Context, store History, group *fleet.EngineGroup, from,
 		c.server.Endpoints = fallback
 		data.Warnings = append(data.Warnings, "The Instances changed during this range. The run has only those that are there now.")
 	default:
+		if !isSplit { // a verdict trusts the totals of several engines only if they have a role
+			whole.Role = cmp.Or(whole.Role, fleet.RoleBoth)
+		}
 		c.server.Endpoints = []*Endpoint{whole}
 	}
 	data.Servers[Profiling] = c.server

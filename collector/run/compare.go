@@ -20,7 +20,7 @@ type Comparison struct {
 	Disagreements []Disagreement `json:"definitions"`
 	// Warnings are about Runs whose figures cannot be taken as they stand.
 	Warnings []string `json:"warnings"`
-	// Notes say whose noise is unknown, and why.
+	// Notes say whose noise is unknown and why, and which figures are coarse.
 	Notes []string `json:"notes"`
 }
 
@@ -35,6 +35,8 @@ type Row struct {
 	Changes []fleet.Reading `json:"changes"`
 	// Differences has nil for the first run, and for one that cannot be compared with it.
 	Differences []*Difference `json:"differences"`
+	// Bounds are the least and the most that each value can be. They differ if it IsCoarse, and High may be infinite.
+	Bounds []Interval `json:"-"`
 }
 
 // Decimals returns how many decimals show the Row's smallest value to three digits or so.
@@ -68,9 +70,9 @@ func NewComparison(runs []*Run, extra ...string) Comparison {
 		}
 	}
 	c.judgeErrorsByRate()
-	c.Settings, c.Disagreements, c.Notes = compareSettings(c.Runs), c.disagreements(), c.noiseNotes(runs)
+	c.Settings, c.Disagreements, c.Notes = compareSettings(c.Runs), c.disagreements(), append(c.noiseNotes(runs), c.bucketNotes(runs)...)
 	for i, in := range c.Runs {
-		for _, warning := range in.doubts() {
+		for _, warning := range in.doubts(c.Runs[0]) {
 			c.Warnings = append(c.Warnings, c.Labels[i]+": "+warning)
 		}
 	}
@@ -91,10 +93,14 @@ func newRow(m Metric, runs []*Run) Row {
 		Values: make([]fleet.Reading, len(runs)), Changes: make([]fleet.Reading, len(runs)), Differences: make([]*Difference, len(runs)),
 	}
 	for i, r := range runs {
+		row.Bounds = append(row.Bounds, m.bounds(r))
 		if row.Values[i] = m.Read(r.Summary); i == 0 {
 			continue
 		}
 		if d := differenceOf(m, runs[0], r); d != nil {
+			if (row.IsCoarse(0) || row.IsCoarse(i)) && row.Bounds[0].overlaps(row.Bounds[i]) {
+				d.Outcome = Neutral
+			}
 			row.Differences[i], row.Changes[i] = d, d.Change
 		}
 	}
@@ -119,7 +125,7 @@ func (c *Comparison) judgeErrorsByRate() {
 }
 
 // doubts lists what limits the trust in a run's figures.
-func (in Info) doubts() (doubts []string) {
+func (in Info) doubts(baseline Info) (doubts []string) {
 	client := in.Summary.Client
 	failed, _ := client.Errors.Get()
 	requests, _ := client.Requests.Get()
@@ -127,8 +133,21 @@ func (in Info) doubts() (doubts []string) {
 		doubts = append(doubts, "Every request failed.")
 	} else if client.ErrorRate().AtLeast(0.05) {
 		doubts = append(doubts, fmt.Sprintf("%.0f of %.0f requests failed, and its latencies are of the others.", failed, requests))
+	} else if short := in.Shortfall(baseline); short >= 0.1 {
+		doubts = append(doubts, fmt.Sprintf("It has %.0f %% fewer requests than the baseline. They may have failed, which its file does not say.", 100*short))
 	}
 	return append(doubts, in.Warnings...)
+}
+
+// Shortfall returns the share of a baseline's requests that may have failed unseen: the run has that many fewer
+// under the same tool and load, and states neither its errors nor how many it was to send.
+func (in Info) Shortfall(baseline Info) float64 {
+	kept, known := in.Summary.Client.Requests.Over(baseline.Summary.Client.Requests).Get()
+	if !known || in.Summary.Client.Errors.IsKnown() || in.Benchmark.Tool.Name != baseline.Benchmark.Tool.Name || in.Load() != baseline.Load() ||
+		slices.ContainsFunc(in.Parameters, func(p Parameter) bool { return p.Name == "Requests to send" }) {
+		return 0
+	}
+	return max(0, 1-kept)
 }
 
 // batches returns nil if the run's noise is unknown.

@@ -32,7 +32,11 @@ func (m Metric) CountsRequests() bool {
 	return m.Name == requestsMetric || m.Name == errorsMetric || m.Name == errorRateMetric
 }
 
-const requestsMetric, errorsMetric, errorRateMetric = "requests", "errors", "error_rate"
+const (
+	requestsMetric, errorsMetric, errorRateMetric = "requests", "errors", "error_rate"
+	serverTTFTMetric, serverTPOTMetric            = "server_ttft_p90", "server_tpot_p90"
+	interactivityMetric                           = "interactivity"
+)
 
 // The client's and the server's latencies have rows of their own, as they time different things.
 var metrics = slices.Concat(
@@ -43,7 +47,7 @@ var metrics = slices.Concat(
 		{Name: "requests_per_s", Title: "Request throughput", Unit: "requests/s", Better: Higher, Read: servedRate},
 		{Name: "input_tokens_per_s", Title: "Input throughput", Unit: "tokens/s", Better: Higher, Read: Summary.InputRate},
 		{Name: "output_tokens_per_s", Title: "Output throughput", Unit: "tokens/s", Better: Higher, Read: Summary.OutputRate},
-		{Name: "interactivity", Title: "Interactivity p90", Unit: "tokens/s", Better: Higher, Read: Summary.Interactivity},
+		{Name: interactivityMetric, Title: "Interactivity p90", Unit: "tokens/s", Better: Higher, Read: Summary.Interactivity},
 	},
 	latencyMetrics("TTFT", func(s Summary) Stats { return s.Client.TTFT }),
 	latencyMetrics("TPOT", func(s Summary) Stats { return s.Client.TPOT }),
@@ -52,8 +56,10 @@ var metrics = slices.Concat(
 	[]Metric{
 		{Name: "isl_mean", Title: "ISL mean", Unit: "tokens", Read: func(s Summary) fleet.Reading { return s.Client.ISL.Mean }},
 		{Name: "osl_mean", Title: "OSL mean", Unit: "tokens", Read: func(s Summary) fleet.Reading { return s.Client.OSL.Mean }},
-		{Name: "server_ttft_p90", Title: "Server TTFT p90", Unit: "ms", Better: Lower, Read: func(s Summary) fleet.Reading { return s.Server.TTFT.P90 }},
-		{Name: "server_tpot_p90", Title: "Server TPOT p90", Unit: "ms", Better: Lower, Read: func(s Summary) fleet.Reading { return s.Server.TPOT.P90 }},
+		{Name: "server_ttft_mean", Title: "Server TTFT mean", Unit: "ms", Better: Lower, Read: func(s Summary) fleet.Reading { return s.Server.TTFT.Mean }},
+		{Name: serverTTFTMetric, Title: "Server TTFT p90", Unit: "ms", Better: Lower, Read: func(s Summary) fleet.Reading { return s.Server.TTFT.P90 }},
+		{Name: "server_tpot_mean", Title: "Server TPOT mean", Unit: "ms", Better: Lower, Read: func(s Summary) fleet.Reading { return s.Server.TPOT.Mean }},
+		{Name: serverTPOTMetric, Title: "Server TPOT p90", Unit: "ms", Better: Lower, Read: func(s Summary) fleet.Reading { return s.Server.TPOT.P90 }},
 		{Name: "engines", Title: "Engines", Read: func(s Summary) fleet.Reading { return s.Server.Engines }},
 		{Name: "kv_usage_mean", Title: "KV usage mean", Unit: "%", Read: func(s Summary) fleet.Reading { return s.Server.KVUsage.Mean.Times(100) }},
 		{Name: "hit_rate_gpu", Title: fleet.GPUHitRate.Title, Unit: "%", Better: Higher, Read: func(s Summary) fleet.Reading { return gpuHitPercent(s, false) }},

@@ -91,6 +91,8 @@ func (c *Condition) setLimit(number float64, signed bool, unit string) error {
 	m := c.metric
 	scale, fits := unitScales[m.Unit][unit]
 	switch {
+	case unit == "%" && !signed && m.Name == "errors":
+		return fmt.Errorf("errors is a count. For a share of the requests, write 'error_rate>%g%%'", number)
 	case unit == "%" && signed, unit == "%" && !fits && c.above && m.Better == run.Lower && number < 100:
 		c.kind, c.limit = onChange, number/100
 	case unit == "%" && !fits:
@@ -129,6 +131,17 @@ func (c Condition) isPast(v float64) bool {
 		return c.orEqual
 	}
 	return v > c.limit == c.above
+}
+
+// liesWithin reports whether the bounds of two values leave room on both sides of the limit.
+func (c Condition) liesWithin(base, next run.Interval) bool {
+	switch c.kind {
+	case onChange:
+		return c.isPast(next.Low/base.High-1) != c.isPast(next.High/base.Low-1)
+	case onDifference:
+		return c.isPast(next.Low-base.High) != c.isPast(next.High-base.Low)
+	}
+	return c.isPast(next.Low) != c.isPast(next.High)
 }
 
 // synonyms are the words of the benchmark tools' own keys, such as median_ttft_ms.

@@ -123,6 +123,9 @@ func (l Level) doubts() (doubts []string) {
 	if why := l.unusable(); why != "" {
 		return []string{why}
 	}
+	if l.Runs[1].Shortfall(l.Runs[0]) >= mostFailed {
+		doubts = append(doubts, "NEW has at most half the requests of BASE, and its file does not say whether the others failed")
+	}
 	for _, check := range l.Checks {
 		if check.Result == Unknown {
 			doubts = append(doubts, check.Condition+": "+check.Reason)
@@ -143,11 +146,13 @@ func (l Level) check(c Condition) (Result, string) {
 		return Unknown, "neither run has " + c.metric.Name
 	case !row.Values[1].IsKnown():
 		return Unknown, "NEW has no " + c.metric.Name
+	case c.kind != onValue && row.Differences[1] == nil:
+		return Unknown, "BASE has no " + c.metric.Name
+	case c.liesWithin(row.Bounds[0], row.Bounds[1]):
+		return Unknown, "the engines' buckets are too wide to tell. Limit server_ttft_mean or server_tpot_mean"
 	case c.kind == onValue:
 		value, _ := row.Values[1].Get()
 		return resultOf(c.isPast(value)), "it is " + withUnit(row, 1)
-	case row.Differences[1] == nil:
-		return Unknown, "BASE has no " + c.metric.Name
 	}
 	return checkDifference(c, row)
 }

@@ -24,33 +24,68 @@ func loadOf(in *run.Run) (l load) {
 }
 
 func (l load) isNear(other load) bool {
-	return l.concurrency == other.concurrency && math.Abs(l.rate-other.rate) <= rateTolerance*l.rate
+	return l.concurrency == other.concurrency && math.Abs(l.rate-other.rate) <= rateTolerance*max(l.rate, other.rate)
 }
 
 // AtLoads returns the runs whose concurrency or request rate is among the levels. Each level must have one.
+// Where none has a level exactly, the nearest rate within rateTolerance counts. Infinity stands for no limit.
 func AtLoads(runs []*run.Run, levels []float64) ([]*run.Run, error) {
-	isAt := func(r *run.Run, level float64) bool {
-		return level > 0 && (loadOf(r).concurrency == level || loadOf(r).rate == level)
-	}
+	chosen := map[*run.Run]bool{}
 	for _, level := range levels {
-		if !slices.ContainsFunc(runs, func(r *run.Run) bool { return isAt(r, level) }) {
+		nearest := nearestRate(runs, load{rate: level})
+		found := slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return !loadOf(r).is(level) })
+		if len(found) == 0 {
+			found = slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return nearest == (load{}) || loadOf(r) != nearest })
+		}
+		if len(found) == 0 {
 			return nil, fmt.Errorf("no run has a concurrency or a request rate of %g", level)
 		}
+		for _, r := range found {
+			chosen[r] = true
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool {
-		return !slices.ContainsFunc(levels, func(level float64) bool { return isAt(r, level) })
-	}), nil
+	return slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return !chosen[r] }), nil
+}
+
+func (l load) is(level float64) bool {
+	return level > 0 && (l.concurrency == level || l.rate == level) || math.IsInf(level, 1) && l == load{}
+}
+
+// nearestRate returns the load among some runs that is nearest to another. It is zero if none isNear.
+func nearestRate(runs []*run.Run, to load) (nearest load) {
+	for _, r := range runs {
+		if l := loadOf(r); l.isNear(to) && math.Abs(l.rate-to.rate) < math.Abs(nearest.rate-to.rate) {
+			nearest = l
+		}
+	}
+	return nearest
 }
 
 type pair struct{ base, next *run.Run }
 
-// partners are tried in turn. Each pairs two runs only if neither has another candidate.
-var partners = []func(a, b *run.Run) bool{
-	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) },
-	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) && a.Benchmark.Model == b.Benchmark.Model },
-	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) && slices.Equal(a.Parameters, b.Parameters) },
-	func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) && a.Name == b.Name },
-	func(a, b *run.Run) bool { return loadOf(a) != loadOf(b) && loadOf(a).isNear(loadOf(b)) },
+// partners returns the tests that are tried in turn. Each pairs two runs only if neither has another candidate.
+func partners(base, next []*run.Run) []func(a, b *run.Run) bool {
+	sameLoad := func(a, b *run.Run) bool { return loadOf(a) == loadOf(b) }
+	sameSettings := func(a, b *run.Run) bool { return sameLoad(a, b) && slices.Equal(a.Parameters, b.Parameters) }
+	return []func(a, b *run.Run) bool{
+		sameLoad,
+		func(a, b *run.Run) bool { return sameLoad(a, b) && a.Benchmark.Model == b.Benchmark.Model },
+		sameSettings,
+		func(a, b *run.Run) bool { return sameLoad(a, b) && a.Name == b.Name },
+		func(a, b *run.Run) bool {
+			return sameSettings(a, b) && placeInFile(a) != "" && placeInFile(a) == placeInFile(b)
+		},
+		func(a, b *run.Run) bool {
+			x, y := loadOf(a), loadOf(b)
+			return x != y && x.isNear(y) && nearestRate(next, x) == y && nearestRate(base, y) == x
+		},
+	}
+}
+
+// placeInFile returns the end of a name such as "online, 4 requests/s (2)", which numbers the repeats in one file.
+func placeInFile(r *run.Run) string {
+	_, place, _ := strings.Cut(r.Name, ", ")
+	return place
 }
 
 // match pairs runs by rising load, and says why any is left over. Two single runs are always a pair.
@@ -58,8 +93,9 @@ func match(base, next []*run.Run) (pairs []pair, doubts []string) {
 	if len(base) == 1 && len(next) == 1 {
 		return []pair{{base[0], next[0]}}, nil
 	}
+	tests := partners(base, next)
 	base, next = slices.Clone(base), slices.Clone(next)
-	for _, belong := range partners {
+	for _, belong := range tests {
 		for i, candidate := range slices.Backward(slices.Clone(base)) {
 			j := only(next, func(b *run.Run) bool { return belong(candidate, b) })
 			if j >= 0 && only(base, func(a *run.Run) bool { return belong(a, next[j]) }) == i {

@@ -115,10 +115,14 @@ func align(rows [][]string, right ...int) (lines []string) {
 }
 
 func valueText(row *run.Row, side int) string {
-	if v, ok := row.Values[side].Get(); ok {
+	switch v, known := row.Values[side].Get(); {
+	case !known:
+		return "–"
+	case row.IsCoarse(side):
+		return fmt.Sprintf("≈%.*f", row.Decimals(), v)
+	default:
 		return fmt.Sprintf("%.*f", row.Decimals(), v)
 	}
-	return "–"
 }
 
 func withUnit(row *run.Row, side int) string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -128,7 +129,14 @@ func (s *Serving) Data(e2e string, end time.Time) (*run.Data, error) {
 	// Without a request that succeeded, the tools write zeros.
 	if completed.AtLeast(1) {
 		stats := func(metric string) run.Stats {
-			ms := func(statistic string) fleet.Reading { return Positive(number(statistic + "_" + metric + "_ms")) }
+			ms := func(statistic string) fleet.Reading {
+				key := statistic + "_" + metric + "_ms"
+				// For a reply of one chunk, SGLang's TPOT is a little below zero.
+				if v, _ := strconv.ParseFloat(string(s.Fields[key]), 64); metric == "tpot" && v < 0 {
+					return fleet.Reading{}
+				}
+				return Positive(number(key))
+			}
 			return run.Stats{Mean: ms("mean"), P50: ms("median").Or(ms("p50")), P75: ms("p75"), P90: ms("p90"), P95: ms("p95"), P99: ms("p99")}
 		}
 		c.TTFT, c.TPOT, c.ITL, c.E2E = stats("ttft"), stats("tpot"), stats("itl"), stats(e2e)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,7 +57,16 @@ var (
 	ErrUnknown = errors.New("it is in no format that servescope reads")
 	// ErrEmpty means that a file has nothing but white space.
 	ErrEmpty = errors.New("it is empty")
+
+	errArchive = fmt.Errorf("unpack it first, or save a spreadsheet as CSV: %w", ErrUnknown)
 )
+
+const (
+	zipSignature   = "PK\x03\x04"
+	tarSignatureAt = 257
+)
+
+var tarSignature = regexp.MustCompile(`^ustar(\x00|  \x00)`)
 
 // File is a file with its format. It has a Run, a Trace or an Err. One that has the name of a file of AIPerf's
 // and other content has both a Run and an Err, so that no run silently lacks a part.
@@ -73,6 +83,10 @@ type File struct {
 // Detect reads the beginning of a file.
 func Detect(ctx context.Context, file files.File) File {
 	text, unreadable := file.Head(ctx)
+	// A tar has the text of its files as it is, and would pass for the first of them.
+	if tarSignature.Match(text[min(len(text), tarSignatureAt):]) {
+		return File{File: file, Err: errArchive}
+	}
 	head := &bench.Head{Bytes: text}
 	for _, run := range runs {
 		if kind, id := run.Detect(head); kind != "" {
@@ -87,6 +101,8 @@ func Detect(ctx context.Context, file files.File) File {
 	found := File{File: file, Err: cmp.Or(unreadable, ErrUnknown)}
 	if unreadable == nil && len(bytes.TrimSpace(text)) == 0 {
 		found.Err = ErrEmpty
+	} else if bytes.HasPrefix(text, []byte(zipSignature)) {
+		found.Err = errArchive
 	}
 	name := aiperf.Format(strings.TrimSuffix(filepath.Base(file.Path), ".gz"))
 	if slices.Contains([]aiperf.Format{aiperf.ServerJSON, aiperf.ServerCSV, aiperf.Records, aiperf.Statistics}, name) {

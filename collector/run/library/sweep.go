@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 
-	"servescope/collector/fleet"
 	"servescope/collector/input"
 	"servescope/collector/internal/bench"
 	"servescope/collector/internal/files"
@@ -57,9 +55,6 @@ func (j Job) eachRun(ctx context.Context, scratch files.Scratch, use func(Job) e
 func levelNamer() func(string, run.Benchmark) string {
 	seen := map[string]int{}
 	return func(name string, b run.Benchmark) string {
-		if rate, ok := b.RequestRate.Get(); ok && rate >= 0.1 { // a tool that picks the rates gives them many digits
-			b.RequestRate = fleet.Known(math.Round(rate*100) / 100)
-		}
 		name = fmt.Sprintf("%.150s, %s", name, cmp.Or(b.Load(), "unlimited load"))
 		if seen[name]++; seen[name] > 1 {
 			return fmt.Sprintf("%s (%d)", name, seen[name])

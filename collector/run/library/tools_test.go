@@ -127,6 +127,19 @@ func TestZerosForNoSuccessAreNotLatencies(t *testing.T) {
 	wantWarnings(t, loadText(t, none(sglangLine)).Info, "No request succeeded")
 }
 
+func TestSGLangsNegativeTPOTIsMissing(t *testing.T) {
+	c := loadText(t, with(sglangLine, `"median_tpot_ms": -3e-05, "p99_tpot_ms": 28.3`)).Summary.Client
+	missing(t, "the median", c.TPOT.P50)
+	equal(t, "p99", c.TPOT.P99, 28.3)
+}
+
+func TestTheSettingsThatASweepPicks(t *testing.T) {
+	wantSettings(t, loadText(t, with(vllmSummary, `"spec_decode_num_drafts": 9, "run_number": 1, "max_num_seqs": 4`)),
+		"Model=m; Concurrency=unlimited; Request rate (1/s)=2; Arrivals=poisson; Requests to send=4; API=chat; max_num_seqs=4; tp=4")
+	picked := strings.Replace(guideReport, `"concurrent", "streams": 8`, `"constant", "rate": 7.123456789`, 1)
+	wantMade(t, loadText(t, picked).Info, "GuideLLM 0.5.0; m; 7.12 requests/s")
+}
+
 func TestTheRequestsOfGuideLLM(t *testing.T) {
 	r := loadText(t, guideReport)
 	c, v := r.Summary.Client, r.View(run.Profiling)

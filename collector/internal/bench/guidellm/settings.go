@@ -2,9 +2,11 @@ package guidellm
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strings"
 
+	"servescope/collector/fleet"
 	"servescope/collector/internal/bench"
 )
 
@@ -111,11 +113,19 @@ func (st strategy) describe(s bench.Settings) {
 		s.SetLoad(st.Limit, bench.Unlimited)
 	case bench.Constant, bench.Poisson:
 		// A limit is always stated here, by default a very high one. The rate is the load.
-		s.SetLoad("", st.Rate)
+		s.SetLoad("", roundRate(st.Rate))
 		if s[bench.Arrivals] = st.Type; st.Limit != "" {
 			s[bench.Concurrency] = "at most " + st.Limit
 		}
 	default:
 		s[bench.Arrivals] = st.Type
 	}
+}
+
+// roundRate keeps two decimals of the rates that a sweep picks, so that people can read and type them.
+func roundRate(rate bench.Text) bench.Text {
+	if v, _ := rate.Number().Get(); v >= 0.1 {
+		return bench.TextOf(fleet.Known(math.Round(v*100) / 100))
+	}
+	return rate
 }

@@ -4,7 +4,9 @@ package vllm
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,7 +27,7 @@ func matches(head *bench.Head) bool {
 
 // ownField matches what the tool writes. Any other string is the user's, from --metadata.
 var ownField = regexp.MustCompile(`^(date|backend|endpoint_type|(model|tokenizer)_id|num_prompts|best_of|request_rate|burstiness|max_concurrency|` +
-	`duration|completed|failed|rtfx|max_output_tokens_per_s|max_concurrent_requests|total_\w+|\w+_(throughput|goodput):?|.+_ms)$`)
+	`duration|completed|failed|rtfx|max_output_tokens_per_s|max_concurrent_requests|run_number|(total|probe|spec_decode|diffusion)_\w+|\w+_(throughput|goodput):?|.+_ms)$`)
 
 var apis = map[bench.Text]bench.Text{"vllm": bench.Completions, "openai": bench.Completions, "openai-chat": bench.Chat}
 
@@ -68,7 +70,11 @@ func settingsOf(result *bench.Serving) bench.Settings {
 	default:
 		s[bench.Arrivals] = "gamma, burstiness " + burstiness
 	}
-	for _, name := range result.Labels {
+	names := result.Labels
+	if fields["run_number"] != "" { // "vllm bench sweep" adds the parameters that it varies, which may be numbers
+		names = slices.Collect(maps.Keys(fields))
+	}
+	for _, name := range names {
 		if _, taken := s[name]; !taken && !ownField.MatchString(name) {
 			s[name] = fields[name]
 		}
