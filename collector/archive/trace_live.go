@@ -1,214 +1,284 @@
 package archive
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
+	"sync"
 	"time"
 
-	"servescope/collector/internal/spanjoin"
+	"github.com/go-json-experiment/json"
+
+	"servescope/collector/internal/spans"
 	"servescope/collector/trace"
 )
 
-// maxLivePieces bounds the cost of a request, which is assembled again each time more of its spans arrive.
-const maxLivePieces = 10_000
+const (
+	// maxLivePieces bounds the cost of one request.
+	maxLivePieces = 10_000
+	// joinedKeys is how many of the latest trace ids and join keys are remembered at least, and
+	// rejoinedRequests how many requests are read for theirs after a restart.
+	joinedKeys       = 100_000
+	rejoinedRequests = 20_000
+)
 
-// Merge adds Pieces to the stored requests, by trace id and by join key, and assembles the requests that
-// changed. It drops the Pieces of a request that cannot be assembled, and returns their number and the
-// reason. Once it returns, the Pieces survive kill -9.
+// liveStore writes the live requests.
+//
+// A request's spans come in many exports, and to rewrite it for each would cost far more than to receive them.
+// So an export is only appended to the inbox table, and joined to its requests in memory. A flush writes each
+// of those requests once and empties the inbox, in one transaction. It runs before every read, and when enough
+// is pending. After a restart, the inbox is joined again.
+type liveStore struct {
+	*folder
+
+	mu sync.Mutex
+	// index is nil until the first use, so that a process that only imports leaves the inbox to the server.
+	index  *spans.Index
+	lastID int64
+	// pending are the requests that have changed since the last flush, and merged those that have become part of another.
+	pending      map[int64]*pendingRequest
+	merged       []int64
+	pendingBytes int
+	flushedAt    time.Time
+	flushFailed  bool
+
+	budget budget
+	room   roomPlan
+}
+
+type pendingRequest struct {
+	pieces []trace.Piece
+	keptMs int64
+	// stored means that the requests table has an earlier form of it.
+	stored bool
+}
+
+func newLiveStore(f *folder) *liveStore {
+	return &liveStore{folder: f, pending: map[int64]*pendingRequest{}, budget: budget{bytes: math.MaxInt64}}
+}
+
+// Merge adds Pieces to the live requests, by trace id and by join key. It drops those that would give a request
+// that is too large or that assemble refuses, and returns their number and the reason. Once it returns, the
+// Pieces survive kill -9.
 func (t *Traces) Merge(ctx context.Context, pieces []trace.Piece, assemble trace.Assembler) (refused int, why string, err error) {
-	err = t.write(ctx, func(tx *sql.Tx) error {
-		for _, pieces := range spanjoin.ByTrace(pieces) {
-			w := liveWriter{ctx: ctx, tx: tx}
-			w.exec(`SAVEPOINT request`)
-			if refusal := w.merge(pieces, assemble); refusal != nil {
-				refused, why = refused+len(pieces), fmt.Sprintf("trace %s: %v", pieces[0].TraceID, refusal)
-				w.exec(`ROLLBACK TO request`)
-			}
-			if w.exec(`RELEASE request`); w.err != nil {
-				return w.err
+	groups, l := spans.ByTrace(pieces), t.writer
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return 0, "", err
+	}
+	ctx = context.WithoutCancel(ctx) // memory and the file must stay in step
+	if err := l.resume(ctx); err != nil {
+		return 0, "", err
+	}
+	for len(groups) > 0 {
+		n, err := l.appendToInbox(ctx, groups)
+		if err != nil {
+			return 0, "", err
+		}
+		for _, group := range groups[:n] {
+			if err := l.join(ctx, group, assemble); errors.As(err, new(refusal)) {
+				refused, why = refused+len(group), fmt.Sprintf("trace %s: %v", group[0].TraceID, err)
+			} else if err != nil {
+				return 0, "", err
 			}
 		}
-		return nil
-	})
-	return refused, why, err
+		groups = groups[n:]
+	}
+	return refused, why, nil
 }
 
-// Add stores whole requests. It ignores one that is stored already, unless that has failed since. Their age
-// counts from their start, so that reading an old log again does not renew them.
-func (t *Traces) Add(ctx context.Context, rows []*trace.Row) error {
-	return t.write(ctx, func(tx *sql.Tx) error {
-		w := liveWriter{ctx: ctx, tx: tx}
-		for _, row := range rows {
-			identity := identityOf(row)
-			if stored, known := w.findJoinKey(identity); !known {
-				id := w.create(min(time.Now().UnixMilli(), row.Start.Time().UnixMilli()))
-				w.saveJoinKey(identity, id, trace.Span{})
-				w.store(id, row)
-			} else if row.Error() != "" && len(query(&w, scanValue[int], `SELECT 1 FROM visits WHERE request = ? AND error = ''`, stored.request)) > 0 {
-				w.store(stored.request, row)
-			}
+// refusal is why a request cannot take some spans. To send them again would not help.
+type refusal struct{ error }
+
+// appendToInbox commits as many of the groups as may be pending, at least one, and returns how many that is.
+func (l *liveStore) appendToInbox(ctx context.Context, groups [][]trace.Piece) (n int, err error) {
+	if l.pendingBytes >= l.budget.batchBytes() {
+		if err := l.flush(ctx); err != nil {
+			return 0, err
 		}
-		return w.err
-	})
-}
-
-// identityOf goes by the Span's ID for a request that is only an instant, since its time is an estimate.
-func identityOf(row *trace.Row) string {
-	if len(row.Spans) == 1 && row.Spans[0].Kind == trace.Instant {
-		return fmt.Sprintf("instant %q %q %q", row.Name, row.Label, row.Spans[0].ID)
-	}
-	return fmt.Sprintf("row %q %q %d", row.Name, row.Label, row.Start)
-}
-
-// liveWriter runs statements in a transaction. After the first error, which it keeps in err, it does nothing.
-type liveWriter struct {
-	ctx context.Context
-	tx  *sql.Tx
-	err error
-}
-
-func (w *liveWriter) exec(query string, args ...any) {
-	if w.err == nil {
-		_, w.err = w.tx.ExecContext(w.ctx, query, args...)
-	}
-}
-
-func (w *liveWriter) encode(v any) (record string) {
-	if w.err == nil {
-		record, w.err = encode(v)
-	}
-	return record
-}
-
-func query[T any](w *liveWriter, scan func(*sql.Rows) (T, error), query string, args ...any) (found []T) {
-	if w.err == nil {
-		found, w.err = collect(w.ctx, w.tx, scan, query, args...)
-	}
-	return found
-}
-
-// merge stores the Pieces of one trace id. If it returns an error, the caller must roll them back.
-func (w *liveWriter) merge(pieces []trace.Piece, assemble trace.Assembler) error {
-	id := w.requestOf(pieces)
-	for _, p := range pieces {
-		if p.Step {
-			for _, earlier := range query(w, scanJSON[trace.Piece], `SELECT record FROM pieces WHERE request = ? AND id = ?`, id, p.ID) {
-				earlier.Absorb(p)
-				p = earlier
-			}
+		if err := l.makeRoom(ctx); err != nil {
+			return 0, err
 		}
-		w.exec(`INSERT OR REPLACE INTO pieces VALUES (?, ?, ?)`, id, p.ID, w.encode(p))
 	}
-	// Per-step spans arrive by the thousand, usually before their parent, so assembling waits for the parent.
-	onlySteps := !slices.ContainsFunc(pieces, func(p trace.Piece) bool { return !p.Step })
-	if onlySteps && len(query(w, scanValue[int], `SELECT 1 FROM pieces WHERE request = ? AND id = ?`, id, pieces[0].Parent)) == 0 {
+	var record []byte
+	for ; n < len(groups) && l.pendingBytes+len(record) < l.budget.batchBytes(); n++ {
+		if spans.Size(groups[n]) <= l.budget.requestBytes() { // join refuses the others
+			record = spans.Append(record, groups[n])
+		}
+	}
+	if record == nil {
+		return n, nil
+	}
+	if err := l.commit(ctx, func(w *liveWriter) { w.exec(`INSERT INTO inbox VALUES (?)`, record) }); err != nil {
+		return 0, err
+	}
+	l.pendingBytes += len(record)
+	return n, nil
+}
+
+// join adds the Pieces of one trace id to their request, in memory.
+func (l *liveStore) join(ctx context.Context, group []trace.Piece, assemble trace.Assembler) error {
+	ids := l.index.Find(group)
+	request, added := &pendingRequest{keptMs: time.Now().UnixMilli()}, group
+	for i, id := range ids {
+		found, err := l.load(ctx, id)
+		if err != nil {
+			return err
+		}
+		if i == 0 {
+			request = found
+		} else {
+			added = slices.Concat(found.pieces, added)
+		}
+	}
+	if err := l.extend(request, added, assemble); err != nil {
+		return refusal{err}
+	}
+	if len(ids) == 0 {
+		l.lastID++
+		ids = append(ids, l.lastID)
+	}
+	l.index.Add(group, ids[0], ids[1:]...)
+	l.pending[ids[0]], l.merged = request, append(l.merged, ids[1:]...)
+	for _, id := range ids[1:] {
+		delete(l.pending, id)
+	}
+	return nil
+}
+
+// extend adds Pieces to a request, or leaves it as it is and says why.
+func (l *liveStore) extend(request *pendingRequest, added []trace.Piece, assemble trace.Assembler) error {
+	if limit := l.budget.requestBytes(); spans.Size(request.pieces)+spans.Size(added) > limit {
+		return fmt.Errorf("its spans are larger than the limit of %d KiB for one request, which grows with --retention-size", limit>>10)
+	}
+	if spans.SurelyAssembles(request.pieces, added) {
+		request.pieces = spans.Combine(request.pieces, added)
 		return nil
 	}
-	all := query(w, scanJSON[trace.Piece], `SELECT record FROM pieces WHERE request = ? LIMIT ?`, id, maxLivePieces+1)
-	if len(all) == 0 {
-		return nil
-	} else if len(all) > maxLivePieces {
+	all := spans.Combine(slices.Clone(request.pieces), added)
+	if len(all) > maxLivePieces {
 		return fmt.Errorf("it has more than the limit of %d spans", maxLivePieces)
 	}
-	row, err := assemble(all)
-	if err == nil {
-		w.store(id, row)
+	if _, err := assemble(all); err != nil {
+		return err
+	}
+	request.pieces = all
+	return nil
+}
+
+// load returns a request from memory or from the file. It is empty if it has been deleted.
+func (l *liveStore) load(ctx context.Context, id int64) (*pendingRequest, error) {
+	if request := l.pending[id]; request != nil {
+		return request, nil
+	}
+	request := &pendingRequest{keptMs: time.Now().UnixMilli()}
+	var record []byte
+	err := l.main.db.QueryRowContext(ctx, `SELECT kept_ms, spans FROM requests WHERE id = ?`, id).Scan(&request.keptMs, &record)
+	if errors.Is(err, sql.ErrNoRows) {
+		return request, nil
+	} else if err != nil {
+		return nil, err
+	}
+	request.stored, l.pendingBytes = true, l.pendingBytes+len(record)
+	request.pieces, err = decodePieces(record)
+	return request, err
+}
+
+// decodePieces also reads the JSON of requests that were migrated from version 1.
+func decodePieces(record []byte) (pieces []trace.Piece, err error) {
+	if !bytes.HasPrefix(record, []byte("[")) {
+		return spans.Decode(record)
+	}
+	err = json.Unmarshal(record, &pieces, recordFormat)
+	for i := range pieces {
+		spans.SetJoinKeys(&pieces[i])
+	}
+	return pieces, err
+}
+
+// resume rebuilds what an earlier process had in memory, once.
+func (l *liveStore) resume(ctx context.Context) (err error) {
+	if l.index != nil {
+		return nil
+	}
+	l.index = spans.NewIndex(joinedKeys)
+	defer func() {
+		if err != nil {
+			l.index = nil
+			l.forgetPending()
+		}
+	}()
+	if err := l.main.db.QueryRowContext(ctx, `SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'requests'`).Scan(&l.lastID); err != nil {
+		return err
+	}
+	if _, err := collect(ctx, l.main.db, l.rejoin, `SELECT id, spans FROM requests WHERE id > ? AND spans IS NOT NULL ORDER BY id`, l.lastID-rejoinedRequests); err != nil {
+		return err
+	}
+	inbox, err := collect(ctx, l.main.db, scanValue[[]byte], `SELECT spans FROM inbox ORDER BY rowid`)
+	for _, record := range inbox {
+		if err := l.replay(ctx, record); err != nil {
+			return err
+		}
 	}
 	return err
 }
 
-type joinMatch struct {
-	request    int64
-	start, end trace.Stamp
-}
-
-func (w *liveWriter) findJoinKey(key string) (joinMatch, bool) {
-	found := query(w, func(rows *sql.Rows) (c joinMatch, err error) {
-		err = rows.Scan(&c.request, &c.start, &c.end)
-		return c, err
-	}, `SELECT request, start_ns, end_ns FROM clues WHERE clue = ?`, key)
-	if len(found) == 0 {
-		return joinMatch{}, false
+func (l *liveStore) rejoin(rows *sql.Rows) (id int64, err error) {
+	var record sql.RawBytes
+	if err := rows.Scan(&id, &record); err != nil {
+		return 0, err
 	}
-	return found[0], true
+	pieces, err := decodePieces(record)
+	l.index.Add(pieces, id)
+	return id, err
 }
 
-func (w *liveWriter) saveJoinKey(key string, request int64, seen trace.Span) {
-	w.exec(`INSERT OR REPLACE INTO clues VALUES (?, ?, ?, ?)`, key, request, seen.Start, seen.End)
-}
-
-func (w *liveWriter) create(keptMs int64) int64 {
-	for _, id := range query(w, scanValue[int64], `INSERT INTO requests (kept_ms) VALUES (?) RETURNING id`, keptMs) {
-		return id
-	}
-	return 0
-}
-
-// requestOf finds or creates the request for the Pieces of one trace id. If their join keys match other
-// requests, those are merged under the oldest id.
-func (w *liveWriter) requestOf(pieces []trace.Piece) int64 {
-	traceKey := "trace " + pieces[0].TraceID
-	own, known := w.findJoinKey(traceKey)
-	id := own.request
-	if !known {
-		id = w.create(time.Now().UnixMilli())
-		w.saveJoinKey(traceKey, id, trace.Span{})
-	}
-	for _, p := range pieces {
-		for _, key := range p.Clues {
-			if c, ok := w.findJoinKey(key); !ok || !p.Near(c.start, c.end) || c.request != id && w.hasRoleOf(c.request, p) {
-				w.saveJoinKey(key, id, p.Span)
-			} else if c.request != id {
-				w.exec(`
-					UPDATE OR IGNORE pieces SET request = ?1 WHERE request = ?2;
-					UPDATE clues SET request = ?1 WHERE request = ?2;
-					DELETE FROM requests WHERE id = ?2`, min(id, c.request), max(id, c.request))
-				id = min(id, c.request)
-			}
+func (l *liveStore) replay(ctx context.Context, record []byte) error {
+	pieces, err := spans.Decode(record)
+	l.pendingBytes += len(record)
+	for _, group := range spans.ByTrace(pieces) {
+		if err := l.join(ctx, group, spans.Assemble); err != nil && !errors.As(err, new(refusal)) {
+			return err
 		}
 	}
-	return id
+	return err
 }
 
-// hasRoleOf reports whether a request has a span like p already, so that their join key is an id used again.
-func (w *liveWriter) hasRoleOf(request int64, p trace.Piece) bool {
-	return slices.ContainsFunc(query(w, scanJSON[trace.Piece], `SELECT record FROM pieces WHERE request = ?`, request), func(other trace.Piece) bool {
-		return other.Family() == p.Family() && other.Side == p.Side
+func (l *liveStore) forgetPending() {
+	clear(l.pending)
+	l.merged, l.pendingBytes, l.flushedAt = nil, 0, time.Now()
+}
+
+// flush writes the pending requests.
+func (l *liveStore) flush(ctx context.Context) error {
+	if err := l.resume(ctx); err != nil || l.pendingBytes == 0 {
+		return err
+	}
+	err := l.commit(ctx, func(w *liveWriter) {
+		w.exec(`DELETE FROM inbox`)
+		w.deleteRequests(l.merged)
+		for _, id := range slices.Sorted(maps.Keys(l.pending)) {
+			w.storeSpans(id, l.pending[id])
+		}
 	})
+	if l.flushFailed = err != nil; err == nil {
+		l.forgetPending()
+	}
+	return err
 }
 
-func (w *liveWriter) store(id int64, row *trace.Row) {
-	w.exec(`UPDATE requests SET revision = revision + 1, record = ? WHERE id = ?`, w.encode(row), id)
-	w.exec(`DELETE FROM visits WHERE request = ?`, id)
-	for _, v := range row.Visits {
-		var ttft sql.NullFloat64
-		ttft.Float64, ttft.Valid = v.TTFTms.Get()
-		w.exec(`INSERT INTO visits VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, id, row.Name, row.Error(), v.Instance, v.Side, v.Start, v.Duration, ttft)
+// flushForReader lets a read see all that has been acknowledged. If the file cannot be written, the read goes
+// on without the pending requests, and Prune reports the cause and tries again.
+func (l *liveStore) flushForReader(ctx context.Context) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.flushFailed {
+		_ = l.flush(context.WithoutCancel(ctx))
 	}
-}
-
-// Prune deletes the live requests that came before a time, and then the oldest until the rest take at most
-// maxBytes. It uses short transactions, so that it does not block exports. It deletes no import.
-func (t *Traces) Prune(ctx context.Context, before time.Time, maxBytes int64) error {
-	const step = 64
-	for deleted := true; deleted; {
-		err := t.write(ctx, func(tx *sql.Tx) error {
-			var used int64
-			if err := tx.QueryRowContext(ctx, `
-				SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`).Scan(&used); err != nil {
-				return err
-			}
-			ids, err := collect(ctx, tx, scanValue[int64], `
-				DELETE FROM requests WHERE id IN (SELECT id FROM requests ORDER BY kept_ms LIMIT ?) AND (kept_ms < ? OR ?) RETURNING id`,
-				step, before.UnixMilli(), used > maxBytes)
-			deleted = len(ids) > 0
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return t.removeUnlisted(ctx)
 }

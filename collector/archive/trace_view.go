@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/gob"
 	"iter"
+	"slices"
 
 	"servescope/collector/trace"
 )
@@ -108,7 +109,7 @@ func (t *Traces) importedRows(ctx context.Context, file string, ids []int64, wit
 		return nil, err
 	}
 	defer db.Close()
-	rows, err := rowsByID(ctx, db, "rows", ids)
+	rows, err := rowsByID(ctx, db, scanRow, "record", "rows", ids)
 	if err != nil || !withText {
 		return rows, err
 	}
@@ -121,12 +122,13 @@ func (t *Traces) importedRows(ctx context.Context, file string, ids []int64, wit
 	return rows, nil
 }
 
-func rowsByID(ctx context.Context, db *sql.DB, table string, ids []int64) ([]*trace.Row, error) {
+// rowsByID scans the id and some more columns of Rows, in the order given.
+func rowsByID(ctx context.Context, db *sql.DB, scan func(*sql.Rows) (*trace.Row, error), columns, table string, ids []int64) ([]*trace.Row, error) {
 	list, err := encode(ids)
 	if err != nil {
 		return nil, err
 	}
-	return collect(ctx, db, scanRow, `
-		SELECT stored.id, record FROM json_each(?) AS wanted CROSS JOIN `+table+` AS stored ON stored.id = wanted.value
-		WHERE record IS NOT NULL`, list)
+	rows, err := collect(ctx, db, scan, `
+		SELECT stored.id, `+columns+` FROM json_each(?) AS wanted CROSS JOIN `+table+` AS stored ON stored.id = wanted.value`, list)
+	return slices.DeleteFunc(rows, func(row *trace.Row) bool { return row == nil }), err
 }

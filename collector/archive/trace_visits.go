@@ -64,7 +64,7 @@ func (t *Traces) visits(ctx context.Context, q VisitQuery, clauses string, limit
 		}
 		return s, err
 	}
-	return collect(ctx, t.main.db, scan,
+	return collect(ctx, t.reader(ctx), scan,
 		`SELECT request, name, error, instance, side, start_ns, duration_ns, ttft_ms `+visitsInRange+` AND start_ns + duration_ns >= ?4 `+clauses+` LIMIT ?5`,
 		names, q.From.Add(-longestVisit).UnixNano(), q.To.UnixNano(), q.From.UnixNano(), limit)
 }
@@ -81,10 +81,10 @@ func (t *Traces) TTFT(ctx context.Context, q VisitQuery, steps int) ([]fleet.Ser
 		index     int
 		mean, max float64
 	}
-	found, err := collect(ctx, t.main.db, func(rows *sql.Rows) (s step, err error) {
+	found, err := collect(ctx, t.reader(ctx), func(rows *sql.Rows) (s step, err error) {
 		err = rows.Scan(&s.index, &s.mean, &s.max)
 		return s, err
-	}, `SELECT (start_ns - ?2) / ?4, avg(ttft_ms), max(ttft_ms) `+visitsInRange+` AND ttft_ms IS NOT NULL GROUP BY 1`,
+	}, `SELECT (start_ns - ?2) / ?4, sum(ttft_ms * weight) / sum(weight), max(ttft_ms) `+visitsInRange+` AND ttft_ms IS NOT NULL GROUP BY 1`,
 		names, q.From.UnixNano(), q.To.UnixNano(), width)
 	means, maxima := fleet.Series{Name: "mean"}, fleet.Series{Name: "max"}
 	for i := range max(1, steps) {

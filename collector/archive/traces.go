@@ -57,7 +57,42 @@ var traceMigrations = []string{`
 		DELETE FROM pieces WHERE request = old.id;
 		DELETE FROM clues WHERE request = old.id;
 		DELETE FROM visits WHERE request = old.id;
-	END`,
+	END`, `
+	DROP TRIGGER request_deleted;
+	CREATE TABLE inbox (spans BLOB NOT NULL) STRICT; -- exports that are not in requests yet
+	CREATE TABLE sampling (until_ms INTEGER NOT NULL) STRICT;
+	INSERT INTO sampling VALUES (0);
+
+	ALTER TABLE requests ADD COLUMN weight INTEGER DEFAULT 1; -- how many it stands for; null until it is sampled
+	ALTER TABLE requests ADD COLUMN state INTEGER;            -- a requestState
+	ALTER TABLE requests ADD COLUMN own_ns INTEGER;
+	ALTER TABLE requests ADD COLUMN ttft_ms REAL;
+	ALTER TABLE requests ADD COLUMN spans BLOB;               -- what its Row is assembled from, if it has no record
+	CREATE INDEX requests_not_sampled ON requests (id) WHERE weight IS NULL;
+
+	-- The latest requests may get more spans. The records of the others say all that their pieces do.
+	UPDATE requests SET spans = (SELECT CAST('[' || group_concat(pieces.record) || ']' AS BLOB) FROM pieces WHERE request = requests.id)
+	WHERE id > (SELECT max(id) - 2000 FROM requests);
+	DROP TABLE pieces;
+	DELETE FROM clues WHERE clue NOT GLOB 'row *' AND clue NOT GLOB 'instant *';
+
+	ALTER TABLE visits RENAME TO old_visits;
+	CREATE TABLE visits (
+		instance    TEXT NOT NULL,
+		start_ns    INTEGER NOT NULL,
+		request     INTEGER NOT NULL,
+		number      INTEGER NOT NULL, -- tells a request's visits apart
+		duration_ns INTEGER NOT NULL,
+		ttft_ms     REAL,
+		weight      INTEGER NOT NULL,
+		side        TEXT NOT NULL,
+		name        TEXT NOT NULL,
+		error       TEXT NOT NULL,
+		PRIMARY KEY (instance, start_ns, request, number)
+	) STRICT, WITHOUT ROWID;
+	INSERT INTO visits SELECT instance, start_ns, request, rowid, duration_ns, ttft_ms, 1, side, name, error FROM old_visits;
+	DROP TABLE old_visits;
+	CREATE INDEX visits_of_request ON visits (request)`,
 }
 
 // ErrNotFound means that there is no such run or trace, or no such Row in it.
@@ -72,6 +107,7 @@ var ErrNotFound = errors.New("no such run, trace or request")
 // Pages start from List, Imported, Live and the methods about an Instance's visits.
 type Traces struct {
 	*folder
+	writer *liveStore
 
 	mu      sync.Mutex
 	indexes map[string]*trace.Index // of the imports viewed lately, by file
@@ -84,7 +120,13 @@ func OpenTraces(ctx context.Context, dir string) (*Traces, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Traces{folder: f, indexes: map[string]*trace.Index{}}, nil
+	return &Traces{folder: f, writer: newLiveStore(f), indexes: map[string]*trace.Index{}}, nil
+}
+
+// reader returns the database for a read of the live requests.
+func (t *Traces) reader(ctx context.Context) *sql.DB {
+	t.writer.flushForReader(ctx)
+	return t.main.db
 }
 
 // List returns the Summaries of the imports, the latest first.

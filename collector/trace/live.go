@@ -5,6 +5,13 @@ import "time"
 // LiveRows is the most requests that one live view holds.
 const LiveRows = 2000
 
+// Kept says how far back the live requests reach, by when they came. Since is zero if there are none.
+type Kept struct {
+	Since time.Time
+	// Up to SampledUntil, only the failed, the slow and a sample of the rest are kept. It is zero if all are.
+	SampledUntil time.Time
+}
+
 // Served is a request as one Instance saw it. Row is the request's Row ID in a live view.
 type Served struct {
 	Visit

@@ -24,6 +24,8 @@ const (
 type Row struct {
 	// ID is given by the archive. It names the Row within its trace.
 	ID int64 `json:"-"`
+	// Weight is how many live requests this one stands for, once the others have been sampled out. 0 means 1.
+	Weight int `json:"-"`
 	// Name is a sample's "#index", or a request's id.
 	Name string `json:"name"`
 	// Group is shared by the samples of one prompt.
@@ -158,16 +160,23 @@ func SetDepths(spans []Span) error {
 	for i := range spans {
 		s := &spans[i]
 		s.Depth = 0
-		seen := make(map[*Span]bool)
 		for above := tree[s.Parent]; above != nil; above = tree[above.Parent] {
-			if seen[above] {
-				return fmt.Errorf("its spans form a cycle: %q is its own ancestor", above.Name)
-			}
-			seen[above] = true
 			if s.Depth++; s.Depth >= MaxDepth {
-				return fmt.Errorf("its spans are nested deeper than the limit of %d levels", MaxDepth)
+				return tree.explainDepth(s)
 			}
 		}
 	}
 	return nil
+}
+
+// explainDepth says why a Span has too many ancestors.
+func (t Tree) explainDepth(s *Span) error {
+	seen := map[*Span]bool{}
+	for above := t[s.Parent]; len(seen) < MaxDepth; above = t[above.Parent] {
+		if seen[above] {
+			return fmt.Errorf("its spans form a cycle: %q is its own ancestor", above.Name)
+		}
+		seen[above] = true
+	}
+	return fmt.Errorf("its spans are nested deeper than the limit of %d levels", MaxDepth)
 }

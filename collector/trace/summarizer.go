@@ -3,7 +3,6 @@ package trace
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"servescope/collector/fleet"
 )
@@ -16,18 +15,18 @@ const (
 
 // Summarizer reduces Rows to a Summary, keeping only their durations.
 type Summarizer struct {
-	counts  Summary
-	rewards fleet.Tally
-	rows    []RankedRow
-	calls   []time.Duration
-	sides   map[Side]sideDurations
-	phases  map[sidePhase][]time.Duration
-	names   map[string][]time.Duration
-	errors  map[string]int
-	groups  map[string]*groupEnd
+	counts     Summary
+	rewards    fleet.Tally
+	rows       []RankedRow
+	own, calls durations
+	sides      map[Side]sideDurations
+	phases     map[sidePhase]durations
+	names      map[string]durations
+	errors     map[string]int
+	groups     map[string]*groupEnd
 }
 
-type sideDurations struct{ calls, total, unattributed []time.Duration }
+type sideDurations struct{ calls, total, unattributed durations }
 
 type sidePhase struct {
 	side  Side
@@ -45,8 +44,8 @@ type groupEnd struct {
 func NewSummarizer() *Summarizer {
 	return &Summarizer{
 		sides:  map[Side]sideDurations{},
-		phases: map[sidePhase][]time.Duration{},
-		names:  map[string][]time.Duration{},
+		phases: map[sidePhase]durations{},
+		names:  map[string]durations{},
 		errors: map[string]int{},
 		groups: map[string]*groupEnd{},
 	}
@@ -60,21 +59,24 @@ func (t *Summarizer) Add(row *Row) {
 	}
 	c.FirstRow, c.LastRow = min(c.FirstRow, row.ID), max(c.LastRow, row.ID)
 	c.Start, c.End = min(c.Start, row.Start), max(c.End, row.End)
-	c.PromptTokens, c.OutputTokens = c.PromptTokens.Plus(row.PromptTokens), c.OutputTokens.Plus(row.OutputTokens)
+	weight := max(1, row.Weight)
+	c.SampledOut += weight - 1
+	c.PromptTokens = c.PromptTokens.Plus(row.PromptTokens.Times(float64(weight)))
+	c.OutputTokens = c.OutputTokens.Plus(row.OutputTokens.Times(float64(weight)))
 	t.rewards.Add(row.Reward)
 	ranked := RankedRow{row.ID, row.Name, row.Group, row.Own}
 	// A request of which only the failure is known has no duration.
 	if len(row.Spans) != 1 || row.Spans[0].Kind != Instant {
-		t.rows = append(t.rows, ranked)
+		t.rows, t.own = append(t.rows, ranked), t.own.with(row.Own, weight)
 	}
 	if row.Group != "" {
 		t.addMember(ranked, row.Done)
 	}
 	for _, s := range row.Spans {
-		t.addSpan(s)
+		t.addSpan(s, weight)
 	}
 	if slices.ContainsFunc(row.Spans, showsEviction) {
-		c.Evicted++
+		c.Evicted += weight
 	}
 }
 
@@ -97,41 +99,41 @@ func (t *Summarizer) addMember(member RankedRow, done Stamp) {
 	}
 }
 
-func (t *Summarizer) addSpan(s Span) {
+func (t *Summarizer) addSpan(s Span, weight int) {
 	c := &t.counts
 	c.Attempts = max(c.Attempts, s.Attempt+1)
 	switch s.Kind {
 	case Closed:
-		c.Spans += 1 + s.Folded
-		t.names[s.Family()] = append(t.names[s.Family()], s.Duration())
+		c.Spans += (1 + s.Folded) * weight
+		t.names[s.Family()] = t.names[s.Family()].with(s.Duration(), weight)
 	case Open:
-		c.Spans++
-		c.OpenSpans++
+		c.Spans += weight
+		c.OpenSpans += weight
 	case Instant:
-		c.Instants++
+		c.Instants += weight
 	case OrphanEnd:
-		c.OrphanEnds++
+		c.OrphanEnds += weight
 	}
 	if s.Error != "" {
-		t.errors[s.Error]++
-		c.ErrorSpans++
+		t.errors[s.Error] += weight
+		c.ErrorSpans += weight
 	}
 	if len(s.Phases) == 0 {
 		return
 	}
-	t.calls = append(t.calls, s.Duration())
+	t.calls = t.calls.with(s.Duration(), weight)
 	overruns := false
 	for _, a := range s.Breakdown() {
 		overruns = overruns || a.Excess > 0
 		side := t.sides[a.Side]
-		t.sides[a.Side] = sideDurations{append(side.calls, s.Duration()), append(side.total, a.Total), append(side.unattributed, a.Unattributed)}
+		t.sides[a.Side] = sideDurations{side.calls.with(s.Duration(), weight), side.total.with(a.Total, weight), side.unattributed.with(a.Unattributed, weight)}
 		for _, share := range a.Shares {
 			key := sidePhase{a.Side, share.Phase}
-			t.phases[key] = append(t.phases[key], share.Duration)
+			t.phases[key] = t.phases[key].with(share.Duration, weight)
 		}
 	}
 	if overruns {
-		c.Overruns++
+		c.Overruns += weight
 	}
 }
 
@@ -140,17 +142,13 @@ func (t *Summarizer) Summary(origin Origin) Summary {
 	s := t.counts
 	s.Origin, s.Groups = origin, len(t.groups)
 	s.MeanReward, s.Rewarded = t.rewards.Mean(), t.rewards.Reporting
-	own := make([]time.Duration, len(t.rows))
-	for i, row := range t.rows {
-		own[i] = row.Time
-	}
-	s.Own, s.Calls = spread(own), spread(t.calls)
+	s.Own, s.Calls = spread(t.own), spread(t.calls)
 	for _, side := range sides {
 		if lengths, ok := t.sides[side]; ok {
 			s.Sides = append(s.Sides, SideSpread{side, spread(lengths.calls), spread(lengths.total), spread(lengths.unattributed)})
 		}
 		for _, info := range phases {
-			if lengths := t.phases[sidePhase{side, info.phase}]; len(lengths) > 0 {
+			if lengths, ok := t.phases[sidePhase{side, info.phase}]; ok {
 				s.Phases = append(s.Phases, PhaseSpread{side, info.phase, spread(lengths)})
 			}
 		}
@@ -176,18 +174,4 @@ func (t *Summarizer) Summary(origin Origin) Summary {
 func top[T any](all []T, n int, compare func(a, b T) int) []T {
 	slices.SortFunc(all, compare)
 	return slices.Clone(all[:min(n, len(all))])
-}
-
-func spread(lengths []time.Duration) Spread {
-	n := len(lengths)
-	if n == 0 {
-		return Spread{}
-	}
-	slices.Sort(lengths)
-	rank := func(percent int) time.Duration { return lengths[(n*percent+99)/100-1] }
-	var sum float64
-	for _, d := range lengths {
-		sum += float64(d)
-	}
-	return Spread{n, sum / float64(time.Millisecond), rank(50), rank(90), rank(99), rank(100)}
 }

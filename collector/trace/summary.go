@@ -14,6 +14,9 @@ type Summary struct {
 
 	Rows   int `json:"rows"`
 	Groups int `json:"groups"`
+	// SampledOut counts the live requests that are not kept, and for which some of the Rows stand. The other counts,
+	// sums and Spreads include an estimate for them.
+	SampledOut int `json:"sampled_out,omitzero"`
 	// FirstRow and LastRow bound the Rows' IDs.
 	FirstRow int64 `json:"first_row"`
 	LastRow  int64 `json:"last_row"`

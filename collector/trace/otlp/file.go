@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -8,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"servescope/collector/internal/spanjoin"
+	"servescope/collector/internal/spans"
 	"servescope/collector/trace"
 	"servescope/collector/trace/pyjson"
 )
@@ -25,7 +26,7 @@ func ReadFile(r io.Reader, add func(*trace.Row) error) error {
 		return err
 	}
 	for _, request := range groupRequests(file.pieces) {
-		row, err := assemble(request)
+		row, err := spans.Assemble(request)
 		if err != nil {
 			return fmt.Errorf("trace %s: %w", request[0].TraceID, err)
 		}
@@ -69,9 +70,10 @@ func (f *fileSpans) addExport(export jsontext.Value) error {
 
 // groupRequests groups Pieces into requests, in time order.
 func groupRequests(all []trace.Piece) [][]trace.Piece {
-	index := spanjoin.New(math.MaxInt)
+	slices.SortStableFunc(all, func(a, b trace.Piece) int { return cmp.Compare(a.Start, b.Start) })
+	index := spans.NewIndex(math.MaxInt)
 	var requests [][]trace.Piece // by their id in the index
-	for _, pieces := range spanjoin.ByTrace(all) {
+	for _, pieces := range spans.ByTrace(all) {
 		ids := index.Find(pieces)
 		if len(ids) == 0 {
 			ids, requests = []int64{int64(len(requests))}, append(requests, nil)

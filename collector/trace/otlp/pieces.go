@@ -6,26 +6,23 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"servescope/collector/internal/spans"
 	"servescope/collector/trace"
 )
 
-const maxNameBytes = 256
+const maxNameBytes = spans.MaxNameBytes
 
-var (
-	// stepNames are the spans that are sent once per step and rank.
-	stepNames = []string{"decode_loop", "chunked_prefill"}
-	// requestIDKeys are in order of preference for a Row's name.
-	requestIDKeys = []string{"x_request_id", "gen_ai.request.id", "rid"}
-)
+// stepNames are the spans that are sent once per step and rank.
+var stepNames = []string{"decode_loop", "chunked_prefill"}
 
 // flattenExport returns an export's spans, and counts those that lack an id or a valid start time. sender
 // is used as the Instance if the resource names none.
 func flattenExport(traces ptrace.Traces, sender string, known instanceIDs) (all []trace.Piece, invalid int) {
+	all = make([]trace.Piece, 0, traces.SpanCount())
 	for _, resource := range traces.ResourceSpans().All() {
 		resourceAttrs := attrs(resource.Resource().Attributes())
 		service, instance := resourceAttrs.Text("service.name"), known.instanceOf(resourceAttrs, sender)
@@ -37,10 +34,8 @@ func flattenExport(traces ptrace.Traces, sender string, known instanceIDs) (all 
 				}
 				p := newPiece(span)
 				p.Service, p.Instance = trace.Clip(service, maxNameBytes), trace.Clip(instance, maxNameBytes)
-				if len(p.Clues) > 0 {
-					p.Side = likelySide(&p)
-				}
 				all = append(all, p)
+				spans.SetJoinKeys(&all[len(all)-1])
 			}
 		}
 	}
@@ -64,7 +59,7 @@ func newPiece(span ptrace.Span) trace.Piece {
 		p.ID, p.Step = p.Parent+"-"+p.Name, true
 		return p
 	}
-	p.Attrs, p.Clues = attrs(span.Attributes()), joinKeys(span.Attributes())
+	p.Attrs = attrs(span.Attributes())
 	for _, event := range span.Events().All() {
 		if at := trace.Stamp(event.Timestamp()); isValidTimestamp(event.Timestamp()) {
 			p.Events = append(p.Events, trace.Span{
@@ -77,21 +72,9 @@ func newPiece(span ptrace.Span) trace.Piece {
 }
 
 func attrs(from pcommon.Map) (to trace.Attrs) {
+	to = slices.Grow(to, min(from.Len(), trace.MaxAttrs))
 	for key, value := range from.All() {
 		to.Set(trace.Clip(key, maxNameBytes), value.AsString())
 	}
 	return to
-}
-
-func joinKeys(attributes pcommon.Map) (found []string) {
-	if room, ok := attributes.Get("bootstrap_room"); ok && !slices.Contains([]string{"", "0", "0x0", "None"}, room.AsString()) {
-		found = append(found, "room "+trace.Clip(room.AsString(), maxNameBytes))
-	}
-	for _, key := range requestIDKeys {
-		// A numeric id is one server's own counter, so it cannot join spans across servers.
-		if id, ok := attributes.Get(key); ok && id.Str() != "" && strings.Trim(id.Str(), "0123456789") != "" {
-			found = append(found, "request "+trace.Clip(id.Str(), maxNameBytes))
-		}
-	}
-	return slices.Compact(found)
 }

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 
 	"servescope/collector/fleet"
+	"servescope/collector/internal/spans"
 	"servescope/collector/trace"
 )
 
@@ -101,15 +102,15 @@ func (r *Receiver) accept(ctx context.Context, address string, traces ptrace.Tra
 	const listedServices = 8
 	response := ptraceotlp.NewExportResponse()
 	found, invalid := flattenExport(traces, address, r.knownInstances())
-	refused, why, err := r.store.Merge(ctx, found, assemble)
+	refused, why, err := r.store.Merge(ctx, found, spans.Assemble)
 	if err != nil {
 		return response, fmt.Errorf("could not store the spans: %w", err)
 	}
 	r.updateSender(address, func(s *trace.Sender) {
 		s.Spans += len(found) - refused
-		for _, p := range found {
-			if len(s.Services) < listedServices && p.Service != "" && !slices.Contains(s.Services, p.Service) {
-				s.Services = append(slices.Clip(s.Services), p.Service)
+		for i := range found {
+			if service := found[i].Service; len(s.Services) < listedServices && service != "" && !slices.Contains(s.Services, service) {
+				s.Services = append(slices.Clip(s.Services), service)
 			}
 		}
 	})

@@ -17,6 +17,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/demo"
+	"servescope/collector/internal/spans"
 	"servescope/collector/trace"
 )
 
@@ -109,7 +110,7 @@ func TestTheSDKRetriesThroughAnOverload(t *testing.T) {
 func TestSpansInAnyOrderAndRepeatedGiveOneRequest(t *testing.T) {
 	span := func(traceID, id, parent, name string, start, end trace.Stamp, attrs ...trace.Attr) trace.Piece {
 		p := trace.Piece{TraceID: traceID, Step: name == "decode_loop", Span: trace.Span{ID: id, Parent: parent, Name: name, Start: start * 1e6, End: end * 1e6, Attrs: attrs}}
-		if isServerRoot(&p.Span) {
+		if strings.Contains(name, " Req ") {
 			p.Clues = []string{"room 1"}
 		}
 		return p
@@ -125,11 +126,11 @@ func TestSpansInAnyOrderAndRepeatedGiveOneRequest(t *testing.T) {
 	for seed := range uint64(10) {
 		store, _, _ := serve(t)
 		for _, i := range rand.New(rand.NewPCG(seed, 0)).Perm(2 * len(all)) {
-			refused, _, err := store.Merge(t.Context(), all[i/2:i/2+1], assemble)
+			refused, _, err := store.Merge(t.Context(), all[i/2:i/2+1], spans.Assemble)
 			equal(t, "merge", []any{refused, err}, "[0 <nil>]")
 			must(store.Live(t.Context(), 0))
 		}
-		refused, _, _ := store.Merge(t.Context(), []trace.Piece{span("D", "x", "x", "own parent", 1, 2)}, assemble)
+		refused, _, _ := store.Merge(t.Context(), []trace.Piece{span("D", "x", "x", "own parent", 1, 2)}, spans.Assemble)
 		live := must(store.Live(t.Context(), 0))
 		equal(t, "request", []any{refused, live.Rows, live.Spans, live.Report("").PhaseMs}, "[1 1 9 map[decode_forward:60 prefill_forward:25]]")
 	}

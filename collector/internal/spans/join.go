@@ -1,9 +1,4 @@
-// Package spanjoin decides which request a span belongs to.
-//
-// Spans with one trace id are one request. Two trace ids are one request if their spans share a join key, such
-// as a request id, at about the same time and in different roles, as a prefill and a decode server do. A key
-// that comes twice in one role is an id that the client used again.
-package spanjoin
+package spans
 
 import (
 	"cmp"
@@ -24,7 +19,11 @@ type claim struct {
 	start, end trace.Stamp
 }
 
-// Index remembers requests by their trace ids and keys. It holds only hashes of those.
+// Index remembers requests by their trace ids and join keys, of which it holds only hashes.
+//
+// Spans with one trace id are one request. Two trace ids are one request if their spans share a join key, such
+// as a request id, at about the same time and in different roles, as a prefill and a decode server do. A key
+// that comes twice in one role is an id that the client used again.
 type Index struct {
 	seed       maphash.Seed
 	byTrace    recent[uint64, int64]
@@ -32,24 +31,22 @@ type Index struct {
 	mergedInto recent[int64, int64]
 }
 
-// New returns an Index that remembers at least the latest size trace ids and keys, and at most twice as many.
-func New(size int) *Index {
+// NewIndex returns an Index that remembers at least the latest size trace ids and keys, and at most twice as many.
+func NewIndex(size int) *Index {
 	return &Index{maphash.MakeSeed(), recent[uint64, int64]{size: size}, recent[uint64, []claim]{size: size}, recent[int64, int64]{size: size}}
 }
 
-// ByTrace groups Pieces by trace id, in the order of their earliest starts. It sorts its argument.
+// ByTrace groups Pieces by trace id, in the order of their first Pieces' starts.
 func ByTrace(pieces []trace.Piece) [][]trace.Piece {
-	slices.SortStableFunc(pieces, func(a, b trace.Piece) int { return cmp.Compare(a.Start, b.Start) })
-	var groups [][]trace.Piece
-	position := map[string]int{}
-	for _, p := range pieces {
-		i, ok := position[p.TraceID]
-		if !ok {
-			i, groups = len(groups), append(groups, nil)
-			position[p.TraceID] = i
+	groups, position := make([][]trace.Piece, 0, len(pieces)), make(map[string]int, len(pieces))
+	for i := range pieces {
+		if at, ok := position[pieces[i].TraceID]; ok {
+			groups[at] = append(groups[at], pieces[i])
+		} else {
+			position[pieces[i].TraceID], groups = len(groups), append(groups, pieces[i:i+1:i+1])
 		}
-		groups[i] = append(groups[i], p)
 	}
+	slices.SortStableFunc(groups, func(a, b []trace.Piece) int { return cmp.Compare(a[0].Start, b[0].Start) })
 	return groups
 }
 

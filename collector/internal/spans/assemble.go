@@ -1,4 +1,4 @@
-package otlp
+package spans
 
 import (
 	"cmp"
@@ -26,8 +26,8 @@ type request struct {
 	pieces map[string]*trace.Piece
 }
 
-// assemble implements trace.Assembler. Any span may be missing.
-func assemble(pieces []trace.Piece) (*trace.Row, error) {
+// Assemble implements trace.Assembler. Any span may be missing. It sorts its argument.
+func Assemble(pieces []trace.Piece) (*trace.Row, error) {
 	slices.SortFunc(pieces, func(a, b trace.Piece) int {
 		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.End, a.End), cmp.Compare(a.ID, b.ID))
 	})
@@ -57,7 +57,7 @@ func (r *request) id() string {
 	for _, key := range requestIDKeys {
 		for _, s := range r.spans {
 			if id := s.Attrs.Text(key); id != "" {
-				return trace.Clip(id, maxNameBytes)
+				return trace.Clip(id, MaxNameBytes)
 			}
 		}
 	}

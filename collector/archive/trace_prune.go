@@ -1,0 +1,175 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	// maxPendingAge is how long spans may stay in the inbox if nobody reads them.
+	maxPendingAge = 30 * time.Second
+	// A step of pruning takes a sixteenth of the requests, within these bounds.
+	minPruneStep, maxPruneStep = 16, 2048
+	// smallFileBytes can be rewritten without anyone noticing.
+	smallFileBytes = 1 << 20
+)
+
+// budget divides the size that traces.db may have, with its write-ahead log.
+type budget struct {
+	bytes     int64
+	retention time.Duration
+}
+
+// batchBytes bounds what is pending, and so what one transaction writes.
+func (b budget) batchBytes() int { return int(max(4<<10, min(b.bytes/32, 2<<20))) }
+
+func (b budget) requestBytes() int { return int(max(16<<10, min(b.bytes/32, 32<<20))) }
+
+func (b budget) logBytes() int64 { return min(b.bytes/10, 16<<20) }
+
+// dataBytes leaves room for the log, and for one more batch.
+func (b budget) dataBytes() int64 { return b.bytes - b.logBytes() - int64(b.batchBytes()) }
+
+// fileUsage is in bytes.
+type fileUsage struct {
+	used, free, page int64
+	// canShrink is SQLite's auto_vacuum.
+	canShrink bool
+}
+
+func (l *liveStore) usage(ctx context.Context) (u fileUsage, err error) {
+	err = l.main.db.QueryRowContext(ctx, `
+		SELECT (page_count - freelist_count) * page_size, freelist_count * page_size, page_size, auto_vacuum > 0
+		FROM pragma_page_count, pragma_freelist_count, pragma_page_size, pragma_auto_vacuum`).Scan(&u.used, &u.free, &u.page, &u.canShrink)
+	return u, err
+}
+
+// Prune deletes the live requests that came before a time, makes the rest fit into maxBytes, and gives free
+// space back to the file system. Later writes keep to maxBytes too. It works in short steps, so that it does not
+// block exports. It deletes no import.
+//
+// To fit, it samples the older requests: see sample. It deletes the oldest once only a quarter are not sampled.
+func (t *Traces) Prune(ctx context.Context, before time.Time, maxBytes int64) error {
+	l := t.writer
+	for _, step := range []func(context.Context) (bool, error){
+		func(ctx context.Context) (bool, error) { return false, l.setBudget(ctx, before, maxBytes) },
+		func(ctx context.Context) (bool, error) { return l.expire(ctx, before) },
+		l.freeSome,
+		l.shrink,
+	} {
+		for more := true; more; {
+			var err error
+			if more, err = l.locked(ctx, step); err != nil {
+				return err
+			}
+		}
+	}
+	return t.removeUnlisted(ctx)
+}
+
+// locked runs a step to its end, unless ctx has ended before.
+func (l *liveStore) locked(ctx context.Context, step func(context.Context) (more bool, err error)) (bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	return step(context.WithoutCancel(ctx))
+}
+
+func (l *liveStore) setBudget(ctx context.Context, before time.Time, maxBytes int64) error {
+	changed := l.budget.bytes != maxBytes
+	l.budget = budget{maxBytes, time.Since(before)}
+	if changed || l.flushFailed || time.Since(l.flushedAt) > min(maxPendingAge, l.budget.retention) {
+		return l.flush(ctx)
+	}
+	return nil
+}
+
+func (l *liveStore) expire(ctx context.Context, before time.Time) (more bool, err error) {
+	const smallestRequest = 512
+	step := max(minPruneStep, min(maxPruneStep, l.budget.batchBytes()/smallestRequest))
+	ids, err := collect(ctx, l.main.db, scanValue[int64], `SELECT id FROM requests WHERE kept_ms < ? ORDER BY kept_ms LIMIT ?`, before.UnixMilli(), step)
+	if err != nil || len(ids) == 0 {
+		return false, err
+	}
+	return len(ids) == step, l.commit(ctx, func(w *liveWriter) { w.deleteRequests(ids) })
+}
+
+// makeRoom returns once the requests are within the budget.
+func (l *liveStore) makeRoom(ctx context.Context) (err error) {
+	for more := true; more && err == nil; {
+		more, err = l.freeSome(ctx)
+	}
+	return err
+}
+
+// roomPlan is how room is made for the next few steps, since to count the requests takes too long to do at each.
+type roomPlan struct {
+	sample bool
+	// requests is how many there were, and left how many are still to be handled this way.
+	requests, left int
+}
+
+// freeSome samples or deletes some requests if they are over the budget, and reports whether it did.
+func (l *liveStore) freeSome(ctx context.Context) (bool, error) {
+	usage, err := l.usage(ctx)
+	if err != nil || usage.used <= l.budget.dataBytes() {
+		return false, err
+	}
+	plan := &l.room
+	if plan.left <= 0 {
+		var whole int
+		if err := l.main.db.QueryRowContext(ctx, `SELECT (SELECT count(*) FROM requests), (SELECT count(*) FROM requests WHERE weight IS NULL)`).
+			Scan(&plan.requests, &whole); err != nil || plan.requests == 0 {
+			return false, err
+		}
+		plan.sample, plan.left = whole > plan.requests/4, plan.requests/32
+	}
+	step := max(minPruneStep, min(maxPruneStep, plan.requests/16))
+	plan.left -= step
+	return true, l.commit(ctx, func(w *liveWriter) {
+		if plan.sample {
+			w.sampleOldest(step, plan.requests*3/4, l.budget.retention)
+		} else {
+			// Each of these may stand for many, so fewer go at a time.
+			w.deleteRequests(query(w, scanValue[int64], `SELECT id FROM requests ORDER BY kept_ms LIMIT ?`, step/4))
+		}
+	})
+}
+
+// shrink gives some free pages back, and reports whether there may be more. It leaves those that the next
+// writes will use.
+func (l *liveStore) shrink(ctx context.Context) (more bool, err error) {
+	usage, err := l.usage(ctx)
+	if err != nil {
+		return false, err
+	}
+	batch := int64(l.budget.batchBytes())
+	wasteful := usage.free > usage.used/8+2*batch || usage.free > 0 && usage.used+usage.free > l.budget.bytes
+	switch {
+	case !usage.canShrink && (wasteful || usage.used < smallFileBytes):
+		return false, l.allowShrinking(ctx)
+	case !wasteful:
+		return false, nil
+	}
+	pages := min(usage.free, 2*batch) / usage.page
+	if err := l.commit(ctx, func(w *liveWriter) { w.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, max(1, pages))) }); err != nil {
+		return false, err
+	}
+	l.emptyLog(ctx) // the file is cut only then
+	return true, nil
+}
+
+// allowShrinking rewrites the file, which is the only way to turn auto_vacuum on. A kill leaves it as it was.
+func (l *liveStore) allowShrinking(ctx context.Context) error {
+	if l.main.unwritable != nil {
+		return l.main.unwritable
+	}
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	_, err := l.main.db.ExecContext(ctx, `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`)
+	l.emptyLog(ctx)
+	return classify(err)
+}

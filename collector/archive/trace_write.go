@@ -1,0 +1,185 @@
+package archive
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"servescope/collector/fleet"
+	"servescope/collector/internal/spans"
+	"servescope/collector/trace"
+)
+
+// Add stores whole requests. It ignores one that is stored already, unless that has failed since. Their age
+// counts from their start, so that reading an old log again does not renew them.
+func (t *Traces) Add(ctx context.Context, rows []*trace.Row) error {
+	l := t.writer
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ctx = context.WithoutCancel(ctx)
+	if err := l.resume(ctx); err != nil {
+		return err
+	}
+	const rowBytes = 2000
+	for batch := range slices.Chunk(rows, max(1, l.budget.batchBytes()/rowBytes)) {
+		if err := l.commit(ctx, func(w *liveWriter) {
+			for _, row := range batch {
+				l.add(w, row)
+			}
+		}); err != nil {
+			return err
+		}
+		if err := l.makeRoom(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *liveStore) add(w *liveWriter, row *trace.Row) {
+	identity := identityOf(row)
+	stored := storedRequest{keptMs: min(time.Now().UnixMilli(), row.Start.Time().UnixMilli()), row: row}
+	if known := query(w, scanValue[int64], `SELECT request FROM clues WHERE clue = ?`, identity); len(known) == 0 {
+		l.lastID++
+		stored.id = l.lastID
+		w.exec(`INSERT INTO clues VALUES (?, ?, 0, 0)`, identity, stored.id)
+	} else if row.Error() != "" && len(query(w, scanValue[int], `SELECT 1 FROM visits WHERE request = ? AND error = ''`, known[0])) > 0 {
+		stored.id, stored.replaces = known[0], true
+	} else {
+		return
+	}
+	stored.record = sql.NullString{String: w.encode(row), Valid: true}
+	w.store(stored)
+}
+
+// identityOf goes by the Span's ID for a request that is only an instant, since its time is an estimate.
+func identityOf(row *trace.Row) string {
+	if len(row.Spans) == 1 && row.Spans[0].Kind == trace.Instant {
+		return fmt.Sprintf("instant %q %q %q", row.Name, row.Label, row.Spans[0].ID)
+	}
+	return fmt.Sprintf("row %q %q %d", row.Name, row.Label, row.Start)
+}
+
+// commit runs a transaction, and then keeps the write-ahead log within its part of the budget.
+func (l *liveStore) commit(ctx context.Context, work func(*liveWriter)) error {
+	err := l.write(ctx, func(tx *sql.Tx) error {
+		w := liveWriter{ctx: ctx, tx: tx, prepared: map[string]*sql.Stmt{}}
+		work(&w)
+		return w.err
+	})
+	if log, missing := os.Stat(l.database + "-wal"); missing == nil && log.Size() > l.budget.logBytes() {
+		l.emptyLog(ctx)
+	}
+	return err
+}
+
+// emptyLog waits for readers. A failure loses nothing, and the next commit tries again.
+func (l *liveStore) emptyLog(ctx context.Context) {
+	_, _ = l.main.db.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+}
+
+// liveWriter runs statements in a transaction. After the first error, which it keeps in err, it does nothing.
+type liveWriter struct {
+	ctx context.Context
+	tx  *sql.Tx
+	// prepared are closed with the transaction.
+	prepared map[string]*sql.Stmt
+	err      error
+}
+
+func (w *liveWriter) exec(query string, args ...any) {
+	if w.err == nil && w.prepared[query] == nil {
+		w.prepared[query], w.err = w.tx.PrepareContext(w.ctx, query)
+	}
+	if w.err == nil {
+		_, w.err = w.prepared[query].ExecContext(w.ctx, args...)
+	}
+}
+
+func (w *liveWriter) encode(v any) (record string) {
+	if w.err == nil {
+		record, w.err = encode(v)
+	}
+	return record
+}
+
+func query[T any](w *liveWriter, scan func(*sql.Rows) (T, error), query string, args ...any) (found []T) {
+	if w.err == nil {
+		found, w.err = collect(w.ctx, w.tx, scan, query, args...)
+	}
+	return found
+}
+
+// requestState is what sampling and searching need to know of a request without decoding it.
+type requestState int64
+
+const (
+	ended requestState = iota
+	failed
+	unfinished
+)
+
+// storedRequest has either a record of its Row or one of its spans.
+type storedRequest struct {
+	id, keptMs int64
+	replaces   bool
+	record     sql.NullString
+	spans      []byte
+	// row is nil if there is nothing to show yet.
+	row *trace.Row
+}
+
+func (w *liveWriter) storeSpans(id int64, request *pendingRequest) {
+	stored := storedRequest{id: id, keptMs: request.keptMs, replaces: request.stored}
+	stored.spans = spans.Append(make([]byte, 0, spans.Size(request.pieces)+128), request.pieces)
+	if !spans.OnlySteps(request.pieces) {
+		stored.row, _ = spans.Assemble(request.pieces) // Merge has refused what would fail
+	}
+	w.store(stored)
+}
+
+func (w *liveWriter) store(r storedRequest) {
+	if r.replaces {
+		w.exec(`DELETE FROM visits WHERE request = ?`, r.id)
+	}
+	state, revision, own, slowestTTFT := unfinished, int64(0), time.Duration(0), 0.0
+	if row := r.row; row != nil {
+		failure := row.Error()
+		if revision, own = 1, row.Own; failure != "" {
+			state = failed
+		} else if !spans.MayGoOn(row) {
+			state = ended
+		}
+		for i, v := range row.Visits {
+			ttft, _ := v.TTFTms.Get()
+			slowestTTFT = max(slowestTTFT, ttft)
+			w.exec(`INSERT INTO visits VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)`,
+				v.Instance, int64(v.Start), r.id, int64(i), int64(v.Duration), orNull(v.TTFTms), string(v.Side), row.Name, failure)
+		}
+	}
+	w.exec(`
+		INSERT INTO requests (id, kept_ms, revision, record, weight, state, own_ns, ttft_ms, spans) VALUES (?, ?, ?, ?, NULL, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET revision = revision + excluded.revision, (record, weight, state, own_ns, ttft_ms, spans) =
+			(excluded.record, NULL, excluded.state, excluded.own_ns, excluded.ttft_ms, excluded.spans)`,
+		r.id, r.keptMs, revision, r.record, int64(state), int64(own), slowestTTFT, r.spans)
+}
+
+func orNull(r fleet.Reading) any {
+	if v, known := r.Get(); known {
+		return v
+	}
+	return nil
+}
+
+func (w *liveWriter) deleteRequests(ids []int64) {
+	if len(ids) == 0 {
+		return
+	}
+	list := w.encode(ids)
+	w.exec(`DELETE FROM visits WHERE request IN (SELECT value FROM json_each(?))`, list)
+	w.exec(`DELETE FROM clues WHERE request IN (SELECT value FROM json_each(?))`, list)
+	w.exec(`DELETE FROM requests WHERE id IN (SELECT value FROM json_each(?))`, list)
+}
