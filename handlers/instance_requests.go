@@ -36,6 +36,11 @@ func (s *server) requestsOf(ctx context.Context, r *request, in *fleet.Instance)
 	}
 	q := archive.VisitQuery{Names: traceNames(r.Snapshot, in), From: window.From, To: window.To}
 	requests.Instance = in.ID
+	if kept, err := s.Traces.Kept(ctx); err != nil {
+		return requests, err
+	} else if kept.SampledUntil.After(q.From) {
+		requests.Sampled = kept
+	}
 	if requests.Recent, err = s.Traces.RecentVisits(ctx, q, requestsShown); err != nil || len(requests.Recent) == 0 {
 		return requests, err
 	}

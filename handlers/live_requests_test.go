@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	fake "servescope/collector/cacheroute/cacheroutetest"
+	"servescope/handlers/consoletest"
 )
 
 // engineCall is what vLLM reports of one request.
@@ -224,4 +225,28 @@ func TestAHeldTimelineSaysSoWhereverItIsEmbedded(t *testing.T) {
 	b.pass(poll)
 	b.waitForText("#timeline-sheet", "second")
 	b.waitForText("#freshness", "Live")
+}
+
+func TestPagesSayWhenRequestsAreSampled(t *testing.T) {
+	t.Parallel()
+	c, _ := startWithProxy(t, fake.Fleet(1)...)
+	calls := quickCalls(1500, "request", "node-000", c.now().Add(-5*time.Second))
+	calls[3].failure = "out of memory"
+	c.sendCalls(calls...)
+	c.step()
+	pages := []string{"/traces", "/traces/live", "/traces/live?q=absent", "/instances/node-000"}
+	for _, page := range pages {
+		wantNoPhrases(t, c.Page(page).Text(), "Sampled")
+	}
+	wantPhrases(t, c.Page("/traces").Text(), "All requests since")
+
+	consoletest.Check(t, c.config.Traces.Prune(t.Context(), time.Now().Add(-time.Hour), 600<<10))
+	c.step()
+	for _, page := range pages {
+		wantPhrases(t, c.Page(page).Text(), "Sampled", "the failed, the slow and a sample")
+	}
+	wantPhrases(t, c.Page("/traces/live").Text(), "Requests 1,500", "of 1,500 requests")
+	wantPhrases(t, rowNames(c.Page("/traces/live?failed=1")), "request-3")
+	wantPhrases(t, c.Body("/api/v1/traces/live"), `"own":{"count":1500,"sum_ms":840000,"p50_ms":560,`)
+	wantNoPhrases(t, c.Body("/api/v1/traces/live"), `"sampled_out":0`)
 }

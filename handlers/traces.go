@@ -104,10 +104,14 @@ func (s *server) sendersPanel(ctx context.Context, r *request) (templ.Component,
 	if err != nil {
 		return nil, err
 	}
+	kept, err := s.Traces.Kept(ctx)
+	if err != nil {
+		return nil, err
+	}
 	senders := s.Receiver.Senders()
 	slices.SortStableFunc(senders, func(a, b trace.Sender) int { return cmp.Compare(b.Rejections, a.Rejections) })
 	feeds := views.Feeds{
-		Live: &live.Summary, Senders: views.Paged[trace.Sender]{All: senders, Page: 1, Size: sendersListed},
+		Live: &live.Summary, Kept: kept, Senders: views.Paged[trace.Sender]{All: senders, Page: 1, Size: sendersListed},
 		GRPC: s.GRPCAddress, HTTP: r.origin + s.Access.PublicURL.EscapedPath() + exportPath, NeedsToken: s.Access.Token != "",
 	}
 	for _, log := range s.Logs {
@@ -190,6 +194,11 @@ func (s *server) timelinePanel(ctx context.Context, r *request) (templ.Component
 	}
 	t := views.TraceTimeline(&found.Summary)
 	t.Searched, t.Unsearched = filter.Searched, found.Unsearched
+	if t.Searched {
+		if t.Kept, err = s.Traces.Kept(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return drawTimeline(ctx, r, t, found)
 }
 

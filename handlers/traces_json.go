@@ -60,6 +60,7 @@ func (s *server) tracesJSON(ctx context.Context, r *request) (tracesReply, error
 type traceReply struct {
 	listedTrace
 	Simulated    bool               `json:"simulated"`
+	SampledOut   int                `json:"sampled_out"`
 	PromptTokens fleet.Reading      `json:"prompt_tokens"`
 	OutputTokens fleet.Reading      `json:"output_tokens"`
 	Own          *spreadJSON        `json:"own"`
@@ -111,7 +112,8 @@ func (s *server) traceJSON(ctx context.Context, r *request) (traceReply, error) 
 		return traceReply{}, err
 	}
 	reply := traceReply{
-		listedTrace: r.describeTrace(&found.Summary), Simulated: r.Demo, PromptTokens: found.PromptTokens, OutputTokens: found.OutputTokens,
+		listedTrace: r.describeTrace(&found.Summary), Simulated: r.Demo, SampledOut: found.SampledOut,
+		PromptTokens: found.PromptTokens, OutputTokens: found.OutputTokens,
 		Phases: []phaseJSON{}, Slowest: describeRankedRows(found.Slowest), Stragglers: describeRankedRows(found.Stragglers),
 		Errors: append([]trace.ErrorCount{}, found.Errors...),
 	}

@@ -38,6 +38,8 @@ type Timeline struct {
 	// request that the search did not get to, or 0.
 	Searched   bool
 	Unsearched int64
+	// Kept is set if Searched is.
+	Kept trace.Kept
 
 	// The rest is read from the URL.
 	timeline.Options

@@ -63,7 +63,7 @@ func (v View) requestURL(row int64) templ.SafeURL {
 
 func traceTiles(s *trace.Summary) []tile {
 	noun := rowNoun(s)
-	rows := tile{label: strings.ToUpper(noun[:1]) + noun[1:] + "s", value: whole(s.Rows), detail: plural(s.Spans, "span", "spans")}
+	rows := tile{label: strings.ToUpper(noun[:1]) + noun[1:] + "s", value: whole(s.Rows + s.SampledOut), detail: plural(s.Spans, "span", "spans")}
 	if s.Groups > 0 {
 		rows.detail = plural(s.Groups, "group", "groups") + " · " + rows.detail
 	}

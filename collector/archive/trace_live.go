@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -10,9 +9,8 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"servescope/collector/internal/spans"
 	"servescope/collector/trace"
@@ -45,10 +43,17 @@ type liveStore struct {
 	merged       []int64
 	pendingBytes int
 	flushedAt    time.Time
-	flushFailed  bool
 
 	budget budget
 	room   roomPlan
+	// grown means that requests have been written since room was last made.
+	grown bool
+	// sampledAtStartMs is how far an earlier process had sampled the requests.
+	sampledAtStartMs int64
+	rewriteFailedAt  time.Time
+
+	// Readers look at these without mu, so that they do not wait for a file that is locked.
+	flushed, failing atomic.Bool
 }
 
 type pendingRequest struct {
@@ -102,9 +107,9 @@ func (l *liveStore) appendToInbox(ctx context.Context, groups [][]trace.Piece) (
 		if err := l.flush(ctx); err != nil {
 			return 0, err
 		}
-		if err := l.makeRoom(ctx); err != nil {
-			return 0, err
-		}
+	}
+	if err := l.makeRoom(ctx); err != nil {
+		return 0, err
 	}
 	var record []byte
 	for ; n < len(groups) && l.pendingBytes+len(record) < l.budget.batchBytes(); n++ {
@@ -119,6 +124,7 @@ func (l *liveStore) appendToInbox(ctx context.Context, groups [][]trace.Piece) (
 		return 0, err
 	}
 	l.pendingBytes += len(record)
+	l.flushed.Store(false)
 	return n, nil
 }
 
@@ -186,68 +192,10 @@ func (l *liveStore) load(ctx context.Context, id int64) (*pendingRequest, error)
 		return nil, err
 	}
 	request.stored, l.pendingBytes = true, l.pendingBytes+len(record)
-	request.pieces, err = decodePieces(record)
-	return request, err
-}
-
-// decodePieces also reads the JSON of requests that were migrated from version 1.
-func decodePieces(record []byte) (pieces []trace.Piece, err error) {
-	if !bytes.HasPrefix(record, []byte("[")) {
-		return spans.Decode(record)
+	if request.pieces, err = decodePieces(record); err != nil {
+		return nil, refusal{err}
 	}
-	err = json.Unmarshal(record, &pieces, recordFormat)
-	for i := range pieces {
-		spans.SetJoinKeys(&pieces[i])
-	}
-	return pieces, err
-}
-
-// resume rebuilds what an earlier process had in memory, once.
-func (l *liveStore) resume(ctx context.Context) (err error) {
-	if l.index != nil {
-		return nil
-	}
-	l.index = spans.NewIndex(joinedKeys)
-	defer func() {
-		if err != nil {
-			l.index = nil
-			l.forgetPending()
-		}
-	}()
-	if err := l.main.db.QueryRowContext(ctx, `SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'requests'`).Scan(&l.lastID); err != nil {
-		return err
-	}
-	if _, err := collect(ctx, l.main.db, l.rejoin, `SELECT id, spans FROM requests WHERE id > ? AND spans IS NOT NULL ORDER BY id`, l.lastID-rejoinedRequests); err != nil {
-		return err
-	}
-	inbox, err := collect(ctx, l.main.db, scanValue[[]byte], `SELECT spans FROM inbox ORDER BY rowid`)
-	for _, record := range inbox {
-		if err := l.replay(ctx, record); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-func (l *liveStore) rejoin(rows *sql.Rows) (id int64, err error) {
-	var record sql.RawBytes
-	if err := rows.Scan(&id, &record); err != nil {
-		return 0, err
-	}
-	pieces, err := decodePieces(record)
-	l.index.Add(pieces, id)
-	return id, err
-}
-
-func (l *liveStore) replay(ctx context.Context, record []byte) error {
-	pieces, err := spans.Decode(record)
-	l.pendingBytes += len(record)
-	for _, group := range spans.ByTrace(pieces) {
-		if err := l.join(ctx, group, spans.Assemble); err != nil && !errors.As(err, new(refusal)) {
-			return err
-		}
-	}
-	return err
+	return request, nil
 }
 
 func (l *liveStore) forgetPending() {
@@ -258,6 +206,7 @@ func (l *liveStore) forgetPending() {
 // flush writes the pending requests.
 func (l *liveStore) flush(ctx context.Context) error {
 	if err := l.resume(ctx); err != nil || l.pendingBytes == 0 {
+		l.flushed.Store(err == nil)
 		return err
 	}
 	err := l.commit(ctx, func(w *liveWriter) {
@@ -267,8 +216,10 @@ func (l *liveStore) flush(ctx context.Context) error {
 			w.storeSpans(id, l.pending[id])
 		}
 	})
-	if l.flushFailed = err != nil; err == nil {
+	if err == nil {
 		l.forgetPending()
+		l.grown = true
+		l.flushed.Store(true)
 	}
 	return err
 }
@@ -276,9 +227,12 @@ func (l *liveStore) flush(ctx context.Context) error {
 // flushForReader lets a read see all that has been acknowledged. If the file cannot be written, the read goes
 // on without the pending requests, and Prune reports the cause and tries again.
 func (l *liveStore) flushForReader(ctx context.Context) {
+	if l.flushed.Load() || l.failing.Load() {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.flushFailed {
+	if !l.failing.Load() {
 		_ = l.flush(context.WithoutCancel(ctx))
 	}
 }

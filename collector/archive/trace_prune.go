@@ -11,8 +11,9 @@ const (
 	maxPendingAge = 30 * time.Second
 	// A step of pruning takes a sixteenth of the requests, within these bounds.
 	minPruneStep, maxPruneStep = 16, 2048
-	// smallFileBytes can be rewritten without anyone noticing.
-	smallFileBytes = 1 << 20
+	// smallFileBytes can be rewritten in a moment.
+	smallFileBytes = 32 << 20
+	rewriteRetry   = time.Hour
 )
 
 // budget divides the size that traces.db may have, with its write-ahead log.
@@ -24,7 +25,7 @@ type budget struct {
 // batchBytes bounds what is pending, and so what one transaction writes.
 func (b budget) batchBytes() int { return int(max(4<<10, min(b.bytes/32, 2<<20))) }
 
-func (b budget) requestBytes() int { return int(max(16<<10, min(b.bytes/32, 32<<20))) }
+func (b budget) requestBytes() int { return int(max(16<<10, min(b.bytes/16, 32<<20))) }
 
 func (b budget) logBytes() int64 { return min(b.bytes/10, 16<<20) }
 
@@ -81,7 +82,7 @@ func (l *liveStore) locked(ctx context.Context, step func(context.Context) (more
 func (l *liveStore) setBudget(ctx context.Context, before time.Time, maxBytes int64) error {
 	changed := l.budget.bytes != maxBytes
 	l.budget = budget{maxBytes, time.Since(before)}
-	if changed || l.flushFailed || time.Since(l.flushedAt) > min(maxPendingAge, l.budget.retention) {
+	if changed || l.failing.Load() || time.Since(l.flushedAt) > min(maxPendingAge, l.budget.retention) {
 		return l.flush(ctx)
 	}
 	return nil
@@ -98,11 +99,15 @@ func (l *liveStore) expire(ctx context.Context, before time.Time) (more bool, er
 }
 
 // makeRoom returns once the requests are within the budget.
-func (l *liveStore) makeRoom(ctx context.Context) (err error) {
-	for more := true; more && err == nil; {
-		more, err = l.freeSome(ctx)
+func (l *liveStore) makeRoom(ctx context.Context) error {
+	for l.grown {
+		more, err := l.freeSome(ctx)
+		if err != nil {
+			return err
+		}
+		l.grown = more
 	}
-	return err
+	return nil
 }
 
 // roomPlan is how room is made for the next few steps, since to count the requests takes too long to do at each.
@@ -146,12 +151,11 @@ func (l *liveStore) shrink(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if !usage.canShrink {
+		return false, l.allowShrinking(ctx, usage)
+	}
 	batch := int64(l.budget.batchBytes())
-	wasteful := usage.free > usage.used/8+2*batch || usage.free > 0 && usage.used+usage.free > l.budget.bytes
-	switch {
-	case !usage.canShrink && (wasteful || usage.used < smallFileBytes):
-		return false, l.allowShrinking(ctx)
-	case !wasteful:
+	if usage.free == 0 || usage.free <= usage.used/8+2*batch && usage.used+usage.free <= l.budget.bytes {
 		return false, nil
 	}
 	pages := min(usage.free, 2*batch) / usage.page
@@ -163,13 +167,17 @@ func (l *liveStore) shrink(ctx context.Context) (more bool, err error) {
 }
 
 // allowShrinking rewrites the file, which is the only way to turn auto_vacuum on. A kill leaves it as it was.
-func (l *liveStore) allowShrinking(ctx context.Context) error {
-	if l.main.unwritable != nil {
-		return l.main.unwritable
+// That takes room for two more copies, so a large file of version 1 stays as it is while it fits the budget.
+func (l *liveStore) allowShrinking(ctx context.Context, usage fileUsage) error {
+	fits := usage.used+usage.free-l.budget.bytes <= l.budget.bytes/10
+	if fits && usage.used > smallFileBytes || time.Since(l.rewriteFailedAt) < rewriteRetry || l.main.unwritable != nil {
+		return nil
 	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	_, err := l.main.db.ExecContext(ctx, `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`)
-	l.emptyLog(ctx)
+	if l.emptyLog(ctx); err != nil {
+		l.rewriteFailedAt = time.Now()
+	}
 	return classify(err)
 }

@@ -14,6 +14,8 @@ import (
 const (
 	// maxWeight is the most requests that one may stand for.
 	maxWeight = 128
+	// minGroups keeps the estimates close where few requests are sampled at a time.
+	minGroups = 4
 	// A request is slow if its duration or its TTFT is slowFactor times the median of those that came with
 	// it, or among the highest one in slowestOneIn.
 	slowFactor   = 3
@@ -45,7 +47,7 @@ func sample(requests []candidate, oneIn int, now time.Time) (weights map[int64]i
 		}
 	}
 	slices.SortFunc(ordinary, func(a, b candidate) int { return cmp.Compare(a.own, b.own) })
-	for group := range slices.Chunk(ordinary, oneIn) {
+	for group := range slices.Chunk(ordinary, min(oneIn, len(ordinary)/minGroups+1)) {
 		weights[group[rand.IntN(len(group))].id] = len(group)
 	}
 	return weights

@@ -32,6 +32,7 @@ func (t *Traces) Add(ctx context.Context, rows []*trace.Row) error {
 		}); err != nil {
 			return err
 		}
+		l.grown = true
 		if err := l.makeRoom(ctx); err != nil {
 			return err
 		}
@@ -43,6 +44,9 @@ func (l *liveStore) add(w *liveWriter, row *trace.Row) {
 	identity := identityOf(row)
 	stored := storedRequest{keptMs: min(time.Now().UnixMilli(), row.Start.Time().UnixMilli()), row: row}
 	if known := query(w, scanValue[int64], `SELECT request FROM clues WHERE clue = ?`, identity); len(known) == 0 {
+		if row.Error() == "" && stored.keptMs <= l.sampledAtStartMs {
+			return // a log is read again after a restart, and another request stands for this one
+		}
 		l.lastID++
 		stored.id = l.lastID
 		w.exec(`INSERT INTO clues VALUES (?, ?, 0, 0)`, identity, stored.id)
@@ -70,6 +74,7 @@ func (l *liveStore) commit(ctx context.Context, work func(*liveWriter)) error {
 		work(&w)
 		return w.err
 	})
+	l.failing.Store(err != nil)
 	if log, missing := os.Stat(l.database + "-wal"); missing == nil && log.Size() > l.budget.logBytes() {
 		l.emptyLog(ctx)
 	}

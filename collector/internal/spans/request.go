@@ -6,8 +6,9 @@ import (
 	"servescope/collector/trace"
 )
 
-// fewSpans are too few to be nested past trace.MaxDepth, and few enough to search one by one.
-const fewSpans = 64
+// fewSpans are too few to be nested past trace.MaxDepth, even with an envelope and events, and few enough to
+// search one by one.
+const fewSpans = trace.MaxDepth - 3
 
 // Combine appends added to a request's Pieces. One that it has already is replaced, or merged if it is a step.
 // It may change pieces.

@@ -177,7 +177,7 @@ func TestDemoRequestsReachTheirInstancesAndExpire(t *testing.T) {
 		return must(store.Live(ctx, 0)).Rows
 	}
 	equal(t, "within both limits", left(start, 1<<30), live.Rows)
-	some := left(start, 300<<10)
+	some := left(start, 100<<10)
 	equal(t, "by size", 0 < some && some < live.Rows, true)
 	equal(t, "by age", []int{left(time.Now().Add(time.Hour), 1<<30), len(must(store.RecentVisits(ctx, q, 9)))}, "[0 0]")
 
