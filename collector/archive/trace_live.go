@@ -38,6 +38,10 @@ type liveStore struct {
 	// index is nil until the first use, so that a process that only imports leaves the inbox to the server.
 	index  *spans.Index
 	lastID int64
+	// selectRequest is closed with the database.
+	selectRequest *sql.Stmt
+	// buffer is reused for each record.
+	buffer []byte
 	// pending are the requests that have changed since the last flush, and merged those that have become part of another.
 	pending      map[int64]*pendingRequest
 	merged       []int64
@@ -61,6 +65,18 @@ type pendingRequest struct {
 	keptMs int64
 	// stored means that the requests table has an earlier form of it.
 	stored bool
+}
+
+// row is nil while there is nothing to show.
+func (r *pendingRequest) row() *trace.Row {
+	if spans.OnlySteps(r.pieces) {
+		return nil
+	}
+	row, err := spans.Assemble(r.pieces)
+	if err != nil { // only if Merge was given an Assembler that refuses less
+		return nil
+	}
+	return row
 }
 
 func newLiveStore(f *folder) *liveStore {
@@ -111,13 +127,13 @@ func (l *liveStore) appendToInbox(ctx context.Context, groups [][]trace.Piece) (
 	if err := l.makeRoom(ctx); err != nil {
 		return 0, err
 	}
-	var record []byte
+	record := l.buffer[:0]
 	for ; n < len(groups) && l.pendingBytes+len(record) < l.budget.batchBytes(); n++ {
 		if spans.Size(groups[n]) <= l.budget.requestBytes() { // join refuses the others
 			record = spans.Append(record, groups[n])
 		}
 	}
-	if record == nil {
+	if l.buffer = record; len(record) == 0 {
 		return n, nil
 	}
 	if err := l.commit(ctx, func(w *liveWriter) { w.exec(`INSERT INTO inbox VALUES (?)`, record) }); err != nil {
@@ -131,7 +147,8 @@ func (l *liveStore) appendToInbox(ctx context.Context, groups [][]trace.Piece) (
 // join adds the Pieces of one trace id to their request, in memory.
 func (l *liveStore) join(ctx context.Context, group []trace.Piece, assemble trace.Assembler) error {
 	ids := l.index.Find(group)
-	request, added := &pendingRequest{keptMs: time.Now().UnixMilli()}, group
+	var request *pendingRequest
+	added := group
 	for i, id := range ids {
 		found, err := l.load(ctx, id)
 		if err != nil {
@@ -142,6 +159,9 @@ func (l *liveStore) join(ctx context.Context, group []trace.Piece, assemble trac
 		} else {
 			added = slices.Concat(found.pieces, added)
 		}
+	}
+	if request == nil {
+		request = &pendingRequest{keptMs: time.Now().UnixMilli()}
 	}
 	if err := l.extend(request, added, assemble); err != nil {
 		return refusal{err}
@@ -185,7 +205,7 @@ func (l *liveStore) load(ctx context.Context, id int64) (*pendingRequest, error)
 	}
 	request := &pendingRequest{keptMs: time.Now().UnixMilli()}
 	var record []byte
-	err := l.main.db.QueryRowContext(ctx, `SELECT kept_ms, spans FROM requests WHERE id = ?`, id).Scan(&request.keptMs, &record)
+	err := l.selectRequest.QueryRowContext(ctx, id).Scan(&request.keptMs, &record)
 	if errors.Is(err, sql.ErrNoRows) {
 		return request, nil
 	} else if err != nil {
@@ -210,10 +230,13 @@ func (l *liveStore) flush(ctx context.Context) error {
 		return err
 	}
 	err := l.commit(ctx, func(w *liveWriter) {
+		w.exec(`PRAGMA cache_size = -8192`) // KiB: all that a flush changes, so that no page is written twice
 		w.exec(`DELETE FROM inbox`)
 		w.deleteRequests(l.merged)
 		for _, id := range slices.Sorted(maps.Keys(l.pending)) {
-			w.storeSpans(id, l.pending[id])
+			request := l.pending[id]
+			l.buffer = spans.Append(l.buffer[:0], request.pieces)
+			w.store(storedRequest{id: id, keptMs: request.keptMs, replaces: request.stored, spans: l.buffer, row: request.row()})
 		}
 	})
 	if err == nil {

@@ -24,6 +24,11 @@ func (l *liveStore) resume(ctx context.Context) (err error) {
 			l.forgetPending()
 		}
 	}()
+	if l.selectRequest == nil {
+		if l.selectRequest, err = l.main.db.PrepareContext(ctx, `SELECT kept_ms, spans FROM requests WHERE id = ?`); err != nil {
+			return err
+		}
+	}
 	if err := l.main.db.QueryRowContext(ctx, `SELECT coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'requests'), 0), until_ms FROM sampling`).
 		Scan(&l.lastID, &l.sampledAtStartMs); err != nil {
 		return err

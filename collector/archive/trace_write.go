@@ -137,15 +137,7 @@ type storedRequest struct {
 	row *trace.Row
 }
 
-func (w *liveWriter) storeSpans(id int64, request *pendingRequest) {
-	stored := storedRequest{id: id, keptMs: request.keptMs, replaces: request.stored}
-	stored.spans = spans.Append(make([]byte, 0, spans.Size(request.pieces)+128), request.pieces)
-	if !spans.OnlySteps(request.pieces) {
-		stored.row, _ = spans.Assemble(request.pieces) // Merge has refused what would fail
-	}
-	w.store(stored)
-}
-
+// store says OR FAIL to spare SQLite a journal for each statement: any error ends the transaction.
 func (w *liveWriter) store(r storedRequest) {
 	if r.replaces {
 		w.exec(`DELETE FROM visits WHERE request = ?`, r.id)
@@ -161,12 +153,12 @@ func (w *liveWriter) store(r storedRequest) {
 		for i, v := range row.Visits {
 			ttft, _ := v.TTFTms.Get()
 			slowestTTFT = max(slowestTTFT, ttft)
-			w.exec(`INSERT INTO visits VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)`,
+			w.exec(`INSERT OR FAIL INTO visits VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)`,
 				v.Instance, int64(v.Start), r.id, int64(i), int64(v.Duration), orNull(v.TTFTms), string(v.Side), row.Name, failure)
 		}
 	}
 	w.exec(`
-		INSERT INTO requests (id, kept_ms, revision, record, weight, state, own_ns, ttft_ms, spans) VALUES (?, ?, ?, ?, NULL, ?, ?, ?, ?)
+		INSERT OR FAIL INTO requests (id, kept_ms, revision, record, weight, state, own_ns, ttft_ms, spans) VALUES (?, ?, ?, ?, NULL, ?, ?, ?, ?)
 		ON CONFLICT DO UPDATE SET revision = revision + excluded.revision, (record, weight, state, own_ns, ttft_ms, spans) =
 			(excluded.record, NULL, excluded.state, excluded.own_ns, excluded.ttft_ms, excluded.spans)`,
 		r.id, r.keptMs, revision, r.record, int64(state), int64(own), slowestTTFT, r.spans)

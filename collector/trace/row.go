@@ -135,9 +135,9 @@ type Tree map[string]*Span
 // NewTree indexes spans, which must not move while it is in use.
 func NewTree(spans []Span) Tree {
 	tree := make(Tree, len(spans))
-	for i, s := range spans {
-		if s.ID != "" && s.IsBar() {
-			tree[s.ID] = &spans[i]
+	for i := range spans {
+		if s := &spans[i]; s.ID != "" && s.IsBar() {
+			tree[s.ID] = s
 		}
 	}
 	return tree

@@ -31,10 +31,10 @@ func Assemble(pieces []trace.Piece) (*trace.Row, error) {
 	slices.SortFunc(pieces, func(a, b trace.Piece) int {
 		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.End, a.End), cmp.Compare(a.ID, b.ID))
 	})
-	r := request{pieces: make(map[string]*trace.Piece, len(pieces))}
-	for i, p := range pieces {
-		r.pieces[p.ID] = &pieces[i]
-		r.spans = append(append(r.spans, p.Span), p.Events...)
+	r := request{spans: make([]trace.Span, 0, len(pieces)+1), pieces: make(map[string]*trace.Piece, len(pieces))}
+	for i := range pieces {
+		r.pieces[pieces[i].ID] = &pieces[i]
+		r.spans = append(append(r.spans, pieces[i].Span), pieces[i].Events...)
 	}
 	if err := trace.SetDepths(r.spans); err != nil {
 		return nil, err
@@ -55,8 +55,8 @@ func Assemble(pieces []trace.Piece) (*trace.Row, error) {
 
 func (r *request) id() string {
 	for _, key := range requestIDKeys {
-		for _, s := range r.spans {
-			if id := s.Attrs.Text(key); id != "" {
+		for i := range r.spans {
+			if id := r.spans[i].Attrs.Text(key); id != "" {
 				return trace.Clip(id, MaxNameBytes)
 			}
 		}

@@ -53,7 +53,13 @@ func Append(record []byte, pieces []trace.Piece) []byte {
 
 type encoder []byte
 
-func (e *encoder) number(n int) { *e = binary.AppendUvarint(*e, uint64(n)) }
+func (e *encoder) number(n int) {
+	if n < 0x80 { // nearly all
+		*e = append(*e, byte(n))
+		return
+	}
+	*e = binary.AppendUvarint(*e, uint64(n))
+}
 
 func (e *encoder) text(s string) {
 	e.number(len(s))

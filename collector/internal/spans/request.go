@@ -20,6 +20,7 @@ func Combine(pieces, added []trace.Piece) []trace.Piece {
 			position[pieces[i].ID] = i
 		}
 	}
+	pieces = slices.Grow(pieces, len(added))
 	for j := range added {
 		p := &added[j]
 		i, known := position[p.ID]

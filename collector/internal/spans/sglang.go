@@ -45,10 +45,16 @@ func keepOneRank(spans []trace.Span) []trace.Span {
 	type peers struct{ parent, label string }
 	peersOf := func(s *trace.Span) peers { return peers{s.Parent, s.Attrs.Text("thread_label")} }
 	lowest := map[peers]*trace.Span{}
+	var processes int
 	for i := range spans {
-		if s := &spans[i]; isProcess(s) && (lowest[peersOf(s)] == nil || compareRanks(s, lowest[peersOf(s)]) < 0) {
-			lowest[peersOf(s)] = s
+		if s := &spans[i]; isProcess(s) {
+			if processes++; lowest[peersOf(s)] == nil || compareRanks(s, lowest[peersOf(s)]) < 0 {
+				lowest[peersOf(s)] = s
+			}
 		}
+	}
+	if len(lowest) == processes {
+		return spans
 	}
 	isRepeat := func(s *trace.Span) bool { return isProcess(s) && compareRanks(s, lowest[peersOf(s)]) > 0 }
 	tree := trace.NewTree(spans)
