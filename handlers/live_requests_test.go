@@ -116,8 +116,9 @@ func TestAnIDThatIsUsedAgainGivesNewRequests(t *testing.T) {
 		"PD, and soon": {[]string{"prefill-1", "decode-1"}, 2 * time.Second, 1120},
 	} {
 		c := start(t)
-		for i := range 5 {
-			for j, instance := range test.instances {
+		// All of one server's spans come before the other's.
+		for j, instance := range test.instances {
+			for i := range 5 {
 				c.sendCalls(quickCall("same", instance, epoch.Add(time.Duration(i)*test.apart+time.Duration(j)*560*time.Millisecond)))
 			}
 		}
@@ -234,7 +235,7 @@ func TestPagesSayWhenRequestsAreSampled(t *testing.T) {
 	calls[3].failure = "out of memory"
 	c.sendCalls(calls...)
 	c.step()
-	pages := []string{"/traces", "/traces/live", "/traces/live?q=absent", "/instances/node-000"}
+	pages := []string{"/traces", "/traces/live", "/traces/live?q=absent", "/instances/node-000", "/embed/phases?trace=live"}
 	for _, page := range pages {
 		wantNoPhrases(t, c.Page(page).Text(), "Sampled")
 	}

@@ -797,6 +797,14 @@ func timelineMark(v View, t *Timeline, row *trace.Row, m *timeline.Mark, colours
 					return templ_7745c5c3_Err
 				}
 			}
+			for _, segment := range m.Segments {
+				if segment.Caption.Width > 0 {
+					templ_7745c5c3_Err = barCaption("on-phase "+hueClass(segment.Phase), segment.Caption, segmentCaption(row, m, segment)).Render(ctx, templ_7745c5c3_Buffer)
+					if templ_7745c5c3_Err != nil {
+						return templ_7745c5c3_Err
+					}
+				}
+			}
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 66, " ")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -805,14 +813,6 @@ func timelineMark(v View, t *Timeline, row *trace.Row, m *timeline.Mark, colours
 				templ_7745c5c3_Err = timelineBox("outline", m.Box).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
-				}
-			}
-			for _, segment := range m.Segments {
-				if segment.Caption.Width > 0 {
-					templ_7745c5c3_Err = barCaption("on-phase "+hueClass(segment.Phase), segment.Caption, segmentCaption(row, m, segment)).Render(ctx, templ_7745c5c3_Buffer)
-					if templ_7745c5c3_Err != nil {
-						return templ_7745c5c3_Err
-					}
 				}
 			}
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 67, " ")
