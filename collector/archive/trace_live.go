@@ -72,10 +72,7 @@ func (r *pendingRequest) row() *trace.Row {
 	if spans.OnlySteps(r.pieces) {
 		return nil
 	}
-	row, err := spans.Assemble(r.pieces)
-	if err != nil { // only if Merge was given an Assembler that refuses less
-		return nil
-	}
+	row, _ := spans.Assemble(r.pieces) // Merge has refused what would fail
 	return row
 }
 

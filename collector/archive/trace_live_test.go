@@ -20,9 +20,10 @@ func TestASampleIsUnbiased(t *testing.T) {
 	var want float64
 	for i := range 1000 {
 		c := candidate{id: int64(i), own: float64(1000 + i), ttftMs: float64(100 + i*37%100)}
-		if i%50 == 0 {
+		switch i % 50 {
+		case 0:
 			c.state = failed
-		} else if i%50 == 1 {
+		case 1:
 			c.own *= 10
 		}
 		requests, want = append(requests, c), want+c.own*c.ttftMs

@@ -97,7 +97,7 @@ type liveWriter struct {
 
 func (w *liveWriter) exec(query string, args ...any) {
 	if w.err == nil && w.prepared[query] == nil {
-		w.prepared[query], w.err = w.tx.PrepareContext(w.ctx, query)
+		w.prepared[query], w.err = w.tx.PrepareContext(w.ctx, query) //nolint:sqlclosecheck // the transaction closes it
 	}
 	if w.err == nil {
 		_, w.err = w.prepared[query].ExecContext(w.ctx, args...)

@@ -50,7 +50,10 @@ func Assemble(pieces []trace.Piece) (*trace.Row, error) {
 	if row.Error() != "" {
 		row.Status = "failed"
 	}
-	return row, row.Arrange()
+	if err := row.Arrange(); err != nil {
+		return nil, err
+	}
+	return row, nil
 }
 
 func (r *request) id() string {

@@ -27,6 +27,40 @@ func wantNear(t *testing.T, what string, got, want, tolerance float64) {
 	}
 }
 
+// mixed adds requests of which a few fail, are long or queue. It returns the ids of those, and the sorted
+// lengths of all with their sum.
+func (l *load) mixed(requests int, add func(*load, simulated)) (notable []string, lengths []float64, sum float64) {
+	for i := range requests {
+		r := l.request(i)
+		switch i % 200 {
+		case 7:
+			r.failure, notable = "out of memory", append(notable, r.id)
+		case 90:
+			r.decode, notable = 10, append(notable, r.id)
+		case 150:
+			r.queue, notable = 0.8, append(notable, r.id)
+		}
+		add(l, r)
+		lengths, sum = append(lengths, r.length()), sum+r.length()
+	}
+	slices.Sort(lengths)
+	return notable, lengths, sum
+}
+
+// allKept summarizes every live request, and counts the spans of each by its name.
+func allKept(t *testing.T, store *archive.Traces) (trace.Summary, map[string]int) {
+	summarizer, spans := trace.NewSummarizer(), map[string]int{}
+	for until := int64(math.MaxInt64); until > 0; {
+		view := must(store.Live(t.Context(), until))
+		for row, err := range view.All(t.Context(), trace.Query{}) {
+			summarizer.Add(must(row, err))
+			spans[row.Name] = len(slices.DeleteFunc(slices.Clone(row.Spans), func(s trace.Span) bool { return s.Kind == trace.Envelope }))
+		}
+		until = view.FirstRow - 1
+	}
+	return summarizer.Summary(trace.Origin{}), spans
+}
+
 func TestAnOverloadStaysWithinTheBudgetAndKeepsWhatMatters(t *testing.T) {
 	const budget, requests = 1 << 20, 6000
 	for name, test := range map[string]struct {
@@ -36,23 +70,7 @@ func TestAnOverloadStaysWithinTheBudgetAndKeepsWhatMatters(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, dir, l := t.Context(), t.TempDir(), newLoad()
-			var notable []string
-			var lengths []float64
-			var sum float64
-			for i := range requests {
-				r := l.request(i)
-				switch i % 200 {
-				case 7:
-					r.failure, notable = "out of memory", append(notable, r.id)
-				case 90:
-					r.decode, notable = 10, append(notable, r.id)
-				case 150:
-					r.queue, notable = 0.8, append(notable, r.id)
-				}
-				test.add(l, r)
-				lengths, sum = append(lengths, r.length()), sum+r.length()
-			}
-			slices.Sort(lengths)
+			notable, lengths, sum := l.mixed(requests, test.add)
 			// A request's spans come over a few seconds, so the budget must hold those of that time.
 			store, budget := openStore(t, dir), int64(budget*min(test.spans, 4))
 			equal(t, "prune", store.Prune(ctx, time.Now().Add(-7*24*time.Hour), budget), nil)
@@ -67,20 +85,10 @@ func TestAnOverloadStaysWithinTheBudgetAndKeepsWhatMatters(t *testing.T) {
 				}
 			}
 
-			summarizer, spans := trace.NewSummarizer(), map[string]int{}
-			for view := must(store.Live(ctx, 0)); view.Rows > 0; view = must(store.Live(ctx, view.FirstRow-1)) {
-				for row := range view.All(ctx, trace.Query{}) {
-					summarizer.Add(row)
-					spans[row.Name] = len(slices.DeleteFunc(slices.Clone(row.Spans), func(s trace.Span) bool { return s.Kind == trace.Envelope }))
-				}
-				if view.FirstRow == 1 {
-					break
-				}
-			}
+			all, spans := allKept(t, store)
 			for _, id := range notable {
 				equal(t, "the spans of a failed or slow request", spans[id], test.spans)
 			}
-			all := summarizer.Summary(trace.Origin{})
 			equal(t, "sampled, and said to be", []bool{all.Rows < requests/2, !must(store.Kept(ctx)).SampledUntil.IsZero()}, "[true true]")
 			equal(t, "failures", all.ErrorSpans, requests/200)
 			wantNear(t, "requests", float64(all.Own.Count), requests, 0.02)
