@@ -186,3 +186,14 @@ func TestRunsOfEveryToolCompare(t *testing.T) {
 	}
 	c.want("the points of each curve", fmt.Sprint(slices.Sorted(maps.Values(points))), "[1 2 5]")
 }
+
+func TestTheListNamesAFallbackAndMarksAnEstimate(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "median.json"), `{"date": "20260101-120000", "backend": "openai", "duration": 4.0, "completed": 2, "median_ttft_ms": 86.0}`)
+	writeFile(t, filepath.Join(dir, "server_metrics_export.json"), `{"metrics": {"vllm:time_to_first_token_seconds": {"type": "histogram", "series": [
+		{"endpoint_url": "http://w:1/metrics", "stats": {"count": 10, "sum": 11}, "buckets": {"1.0": 0, "2.5": 10, "+Inf": 10}}]}}}`)
+	c, reports := withRuns(t, filepath.Join(dir, "median.json"), filepath.Join(dir, "server_metrics_export.json"))
+	wantPhrases(t, c.Page("/runs").First("#run-list").Text(), "p50 86 ms", "≈2,350 ms")
+	wantPhrases(t, c.Page("/runs/"+reports[1].ID()).First("main").Text(), "≈2,350 ms", "mean 1,100 ms", "1–2.5 s")
+}

@@ -24,8 +24,9 @@ func share(r fleet.Reading) Figure { return amount(r.Times(100), 1, "%") }
 
 // tail is the p90 of a latency, or the nearest statistic that the tool saves.
 type tail struct {
-	statistic  string
-	ms, median fleet.Reading
+	statistic string
+	ms        fleet.Reading
+	all       run.Stats
 	// ofServer is set if only the engines have it. The client's includes the network and the router.
 	ofServer bool
 }
@@ -34,7 +35,7 @@ func tailOf(client, server run.Stats) tail {
 	for i, stats := range []run.Stats{client, server} {
 		for _, statistic := range []string{"p90", "p99", "p50", "mean"} {
 			if ms := stats.Named(statistic); ms.IsKnown() {
-				return tail{statistic, ms, stats.P50, i > 0}
+				return tail{statistic, ms, stats, i > 0}
 			}
 		}
 	}
@@ -67,13 +68,15 @@ func runTiles(s run.Summary) (tiles []tile) {
 		return before + f.Text + after
 	}
 	addLatency := func(name string, t tail) {
-		if t.ofServer {
-			name = "Server " + name
+		beside := "p50"
+		if t.ofServer { // of a histogram, only the mean is exact
+			name, beside = "Server "+name, "mean"
 		}
-		if t.statistic == "p50" {
-			t.median = fleet.Reading{}
+		var other string
+		if beside != t.statistic {
+			other = detail(beside+" ", milliseconds(t.all.Named(beside)), "")
 		}
-		add(name+" "+t.statistic, t.mark(milliseconds(t.ms)), detail("p50 ", t.mark(milliseconds(t.median)), ""))
+		add(name+" "+t.statistic, t.mark(milliseconds(t.ms)), other)
 	}
 
 	add("Requests", count(s.Client.Requests), detail("", count(s.Client.Errors), " failed"))

@@ -35,7 +35,7 @@ func OfBenchmark(client run.ClientSummary, endpoints []fleet.Target, thresholds 
 	if len(endpoints) == 0 {
 		v.Summary = "No verdict: the run has no server metrics"
 	} else if mayMergeRoles(endpoints) && v.Bottleneck != fleet.KVBound {
-		v.Advice = fmt.Sprintf(`If every engine both prefilled and decoded, set the role to "both" in the run's settings. The verdict is then: %s.`, v.Summary)
+		v.Advice = fmt.Sprintf("Save the range again while history has it. The totals suggest %q, which holds only if every engine both prefilled and decoded.", v.Summary)
 		v.Bottleneck, v.Summary = fleet.UnknownBottleneck, "No verdict: the run has only the totals of its engines"
 		v.Unseen = append(v.Unseen, "each engine's role")
 	}

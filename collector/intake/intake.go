@@ -102,7 +102,7 @@ func (b *batch) collect(ctx context.Context, item Item) (release func()) {
 	if errors.Is(err, files.ErrNotFile) {
 		return b.collectPipe(ctx, item)
 	}
-	recognised, unknown := err != nil, ErrUnknownFormat
+	recognised, advice := err != nil, ""
 	b.add(nil, err)
 	for _, file := range all {
 		if b.taken[file.Path] {
@@ -117,10 +117,10 @@ func (b *batch) collect(ctx context.Context, item Item) (release func()) {
 		case kind >= 0:
 			b.found[kind], b.taken[path] = append(b.found[kind], detected), true
 		case b.importDeprecated(ctx, item, path):
-		case path == root && errors.Is(detected.Err, ErrUnknownFormat):
-			unknown = detected.Err
+		case path == root && errors.Is(detected.Err, format.ErrArchive):
+			advice = ". Unpack an archive first, or save a spreadsheet as CSV"
 			continue
-		case detected.Err == nil || path != root && format.IsOther(detected.Err):
+		case detected.Err == nil || errors.Is(detected.Err, ErrUnknownFormat) || path != root && format.IsOther(detected.Err):
 			continue
 		default:
 			b.add(nil, fmt.Errorf("%s: %w", path, detected.Err))
@@ -132,7 +132,7 @@ func (b *batch) collect(ctx context.Context, item Item) (release func()) {
 		for _, kind := range b.Kinds {
 			formats = append(formats, kind.Formats)
 		}
-		b.add(nil, fmt.Errorf("%s: %w (%s)", item.Path, unknown, strings.Join(formats, "; ")))
+		b.add(nil, fmt.Errorf("%s: %w (%s)%s", item.Path, ErrUnknownFormat, strings.Join(formats, "; "), advice))
 	}
 	return func() {}
 }

@@ -30,21 +30,24 @@ func (l load) isNear(other load) bool {
 // AtLoads returns the runs whose concurrency or request rate is among the levels. Each level must have one.
 // Where none has a level exactly, the nearest rate within rateTolerance counts. Infinity stands for no limit.
 func AtLoads(runs []*run.Run, levels []float64) ([]*run.Run, error) {
-	chosen := map[*run.Run]bool{}
+	chosen := map[load]bool{}
 	for _, level := range levels {
-		nearest := nearestRate(runs, load{rate: level})
-		found := slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return !loadOf(r).is(level) })
-		if len(found) == 0 {
-			found = slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return nearest == (load{}) || loadOf(r) != nearest })
+		var found bool
+		for _, r := range runs {
+			if loadOf(r).is(level) {
+				chosen[loadOf(r)], found = true, true
+			}
 		}
-		if len(found) == 0 {
+		if found {
+			continue
+		}
+		nearest := nearestRate(runs, load{rate: level})
+		if nearest == (load{}) {
 			return nil, fmt.Errorf("no run has a concurrency or a request rate of %g", level)
 		}
-		for _, r := range found {
-			chosen[r] = true
-		}
+		chosen[nearest] = true
 	}
-	return slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return !chosen[r] }), nil
+	return slices.DeleteFunc(slices.Clone(runs), func(r *run.Run) bool { return !chosen[loadOf(r)] }), nil
 }
 
 func (l load) is(level float64) bool {

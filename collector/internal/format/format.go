@@ -57,8 +57,8 @@ var (
 	ErrUnknown = errors.New("it is in no format that servescope reads")
 	// ErrEmpty means that a file has nothing but white space.
 	ErrEmpty = errors.New("it is empty")
-
-	errArchive = fmt.Errorf("unpack it first, or save a spreadsheet as CSV: %w", ErrUnknown)
+	// ErrArchive is the ErrUnknown of a zip or a tar.
+	ErrArchive = fmt.Errorf("%w: it is an archive", ErrUnknown)
 )
 
 const (
@@ -85,7 +85,7 @@ func Detect(ctx context.Context, file files.File) File {
 	text, unreadable := file.Head(ctx)
 	// A tar has the text of its files as it is, and would pass for the first of them.
 	if tarSignature.Match(text[min(len(text), tarSignatureAt):]) {
-		return File{File: file, Err: errArchive}
+		return File{File: file, Err: ErrArchive}
 	}
 	head := &bench.Head{Bytes: text}
 	for _, run := range runs {
@@ -102,7 +102,7 @@ func Detect(ctx context.Context, file files.File) File {
 	if unreadable == nil && len(bytes.TrimSpace(text)) == 0 {
 		found.Err = ErrEmpty
 	} else if bytes.HasPrefix(text, []byte(zipSignature)) {
-		found.Err = errArchive
+		found.Err = ErrArchive
 	}
 	name := aiperf.Format(strings.TrimSuffix(filepath.Base(file.Path), ".gz"))
 	if slices.Contains([]aiperf.Format{aiperf.ServerJSON, aiperf.ServerCSV, aiperf.Records, aiperf.Statistics}, name) {

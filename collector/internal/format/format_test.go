@@ -21,7 +21,7 @@ func TestAnArchiveIsNotTakenForItsFirstFile(t *testing.T) {
 	}
 	for name, content := range map[string][]byte{"run.tar": tarred.Bytes(), "run.zip": zipped.Bytes()} {
 		found := Detect(t.Context(), files.Section(name, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))))
-		if found.Run != nil || !errors.Is(found.Err, errArchive) || !IsOther(found.Err) {
+		if found.Run != nil || !errors.Is(found.Err, ErrArchive) || !IsOther(found.Err) {
 			t.Errorf("%s is taken for %q: %v", name, found.Kind, found.Err)
 		}
 	}

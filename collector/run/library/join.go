@@ -81,9 +81,10 @@ func (l *Library) isCutFrom(ctx context.Context, short, long run.Original) bool 
 		}
 		return file.Stream(input.NewMeter(ctx, 0, nil), use)
 	}
-	return nil == stream(short, func(a io.Reader) error {
+	err := stream(short, func(a io.Reader) error {
 		return stream(long, func(b io.Reader) error { return checkPrefix(bufio.NewReader(a), bufio.NewReader(b)) })
 	})
+	return err == nil
 }
 
 var errDiffers = errors.New("it differs")

@@ -84,13 +84,11 @@ func assignNames(jobs []Job) {
 	for shared != filepath.Dir(shared) && slices.ContainsFunc(locations, func(location string) bool { return !strings.HasPrefix(location, shared+"/") }) {
 		shared = filepath.Dir(shared)
 	}
+	sweep := sweepAt(shared)
 	for i := range jobs {
-		jobs[i].siblings = len(jobs) - 1
+		jobs[i].sweep, jobs[i].siblings = sweep, len(jobs)-1
 		relative, _ := filepath.Rel(shared, locations[i])
 		jobs[i].Name = cmp.Or(strings.TrimSuffix(relative, "."), filepath.Base(jobs[i].Files[0].Path))
-	}
-	for i, sweep := 0, sweepAt(shared); i < len(jobs); i++ {
-		jobs[i].sweep = sweep
 	}
 }
 
