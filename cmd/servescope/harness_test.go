@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,12 @@ var testVariables = []string{"SERVESCOPE_SAMPLES", "SERVESCOPE_CHROMIUM", kubete
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
+		return
+	}
+	if os.Getenv(asSteppedConsole) != "" {
+		if err := runSteppedConsole(); err != nil {
+			log.Fatal(err)
+		}
 		return
 	}
 	// A developer's own settings must not point a test at a real fleet.

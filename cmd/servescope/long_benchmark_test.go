@@ -1,0 +1,113 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"servescope/collector/demo"
+)
+
+var (
+	longHours = flag.Int("long.hours", 6, "how many simulated hours BenchmarkHours runs")
+	longGone  = flag.Int("long.gone", 50_000, "how many pods BenchmarkChurn replaces")
+)
+
+const (
+	defaultPoll = 3 * time.Second
+	// maxChurnCost is the budget for each figure with churn, over that without.
+	maxChurnCost = 1.5
+	maxLateCost  = 1.25
+)
+
+func simulate(t testing.TB, clock *simulatedClock, instances, engines int) *demo.Fleet {
+	simulated := must(demo.Start(demo.Config{Instances: instances, Uniform: true, Engines: &demo.Engines{Scraped: engines}, Now: clock.now}))(t)
+	t.Cleanup(func() { simulated.Close() })
+	return simulated
+}
+
+func simulateTargets(t testing.TB, clock *simulatedClock, engines int) *churningTargets {
+	targets := &churningTargets{t: t, path: filepath.Join(t.TempDir(), "targets.json")}
+	for _, e := range simulate(t, clock, engines, engines).Engines {
+		targets.addresses = append(targets.addresses, e.URL)
+	}
+	targets.replaceUpTo(0)
+	return targets
+}
+
+// BenchmarkHours runs large fleets through many compactions. Each hour has polls at the default interval
+// across its end, where the compactions are, and one a minute otherwise.
+func BenchmarkHours(b *testing.B) {
+	for _, size := range []struct {
+		instances, engines int
+		fast               time.Duration
+		budgetMiB          float64
+	}{{1000, 0, 2 * time.Minute, 300}, {0, 1000, 2 * time.Minute, 600}, {10_000, 0, 0, 1536}} {
+		b.Run(fmt.Sprintf("%d-instances-%d-engines", size.instances, size.engines), func(b *testing.B) {
+			clock, args := newSimulatedClock(), []string{"--data-dir", b.TempDir()}
+			if size.engines > 0 {
+				args = append(args, "--targets", simulateTargets(b, clock, size.engines).path)
+			} else {
+				args = append(args, "--proxy", simulate(b, clock, size.instances, 0).Proxies[0])
+			}
+			c := startStepped(b, clock, args...)
+			c.run(size.fast/2, defaultPoll)
+			var peaks, seconds []float64
+			for hour := range *longHours {
+				before := c.cpuSeconds()
+				c.run(time.Hour-size.fast, slowPoll)
+				c.run(size.fast, defaultPoll)
+				c.body("/?range=7d")
+				peaks, seconds = append(peaks, c.takePeakMiB()), append(seconds, c.cpuSeconds()-before)
+				b.Logf("hour %d: %.0f MiB at the peak, %.1f CPU seconds", hour+1, peaks[hour], seconds[hour])
+			}
+			c.stop()
+			report(b, "peak-RSS-MiB", slices.Max(peaks), size.budgetMiB)
+			if half := len(peaks) / 2; half > 0 {
+				report(b, "late/early-RSS", slices.Max(peaks[half:])/slices.Max(peaks[:half]), maxLateCost)
+				report(b, "late/early-CPU", slices.Min(seconds[half:])/slices.Min(seconds[:half]), maxLateCost)
+			}
+		})
+	}
+}
+
+// BenchmarkChurn compares 200 engines of which 30 are replaced each minute with 200 that stay. It measures
+// the last half hour at the default poll, and then restarts.
+func BenchmarkChurn(b *testing.B) {
+	const live, perMinute, measured = 200, 30, 30 * time.Minute
+	units := []string{"peak-RSS-MiB", "CPU-s", "restart-CPU-s"}
+	var steady []float64
+	for _, churn := range []int{0, perMinute} {
+		b.Run(fmt.Sprint(churn, "-a-minute"), func(b *testing.B) {
+			clock, dir := newSimulatedClock(), b.TempDir()
+			targets, began := simulateTargets(b, clock, live), clock.now()
+			args := []string{"--data-dir", dir, "--targets", targets.path}
+			c := startStepped(b, clock, args...)
+			c.beforePoll = func() { targets.replaceUpTo(int(clock.now().Sub(began).Minutes() * float64(churn))) }
+			c.run(time.Duration(*longGone/perMinute)*time.Minute, slowPoll)
+			before := c.cpuSeconds()
+			c.run(measured, defaultPoll)
+			c.body("/?range=7d")
+			figures := []float64{c.takePeakMiB(), c.cpuSeconds() - before}
+			c.body("/instances/" + podName(0))
+			c.stop()
+			figures = append(figures, medianOf(3, func() float64 {
+				c = startStepped(b, clock, args...)
+				defer c.stop()
+				return c.cpuSeconds()
+			}))
+
+			report(b, "folder-MiB", float64(folderBytes(dir))/(1<<20), 0)
+			for i, unit := range units {
+				if report(b, unit, figures[i], 0); churn > 0 && steady != nil {
+					report(b, unit+"/steady", figures[i]/steady[i], maxChurnCost)
+				}
+			}
+			b.Logf("%s: %.2f", units, figures)
+			steady = figures
+		})
+	}
+}
