@@ -43,7 +43,6 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 			store, err := Open(b.TempDir(), Limits{Retention: week, Bytes: 10 << 30}, discardLog)
 			check(b, err)
 			defer store.Close()
-			db := store.backend.(*embedded).db
 			samples, random, at := onePoll(instances), rand.New(rand.NewPCG(1, 2)), epoch
 			var appending time.Duration
 			for b.Loop() {
@@ -57,7 +56,7 @@ func BenchmarkHoursOfAppends(b *testing.B) {
 							check(b, store.Append(b.Context(), at, samples))
 							appending += time.Since(began)
 						}
-						check(b, db.Compact(b.Context()))
+						store.backend.(*embedded).compaction.wait()
 						live, status := memory(b)
 						heap, resident, peak = max(heap, live), max(resident, status.VmRSS), status.VmHWM
 					}

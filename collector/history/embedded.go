@@ -1,12 +1,14 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +25,8 @@ import (
 	"servescope/collector/timeseries"
 )
 
-// Limits bound what is kept. When either is exceeded, the TSDB deletes whole blocks, oldest first.
+// Limits bound what is kept. When either is exceeded, the TSDB deletes whole blocks, oldest first. Bytes
+// covers the WAL and the head's files too, and 0 is no limit.
 type Limits struct {
 	Retention time.Duration
 	Bytes     int64
@@ -32,13 +35,17 @@ type Limits struct {
 }
 
 const (
-	// blockSpan is the time that a new block covers. The head holds up to 1.5 times as much.
+	// blockSpan is the time that a new block covers at most.
 	blockSpan = 30 * time.Minute
 	// flushEvery is how often the head's full chunks move from memory to disk.
 	flushEvery = time.Minute
 	// Nothing is written unless the disk has minFreeBytes free, plus freeBytesPerSeries for each series
 	// in the head.
 	minFreeBytes, freeBytesPerSeries = 16 << 20, 1 << 10
+	// bytesPerSeries is what a series takes in the WAL and in the indexes of a few blocks, before any samples.
+	bytesPerSeries = 512
+	// totalsOnlyFor keeps the smaller polls of a fleet that does not fit from being recorded by themselves.
+	totalsOnlyFor = 10 * time.Minute
 )
 
 // embedded is the TSDB in one folder.
@@ -51,6 +58,9 @@ type embedded struct {
 	// rolledUpTo is the end of the last rolled-up window, in Unix milliseconds.
 	rolledUpTo atomic.Int64
 	flushedAt  time.Time
+	// totalsOnlyUntil is when the series of Instances are recorded again, if they fit by then.
+	totalsOnlyUntil time.Time
+	compaction      compaction
 
 	// mutex blocks reads while db is being replaced. openErr is set while db cannot be opened.
 	mutex   sync.RWMutex
@@ -62,7 +72,9 @@ type embedded struct {
 // written, Open still succeeds: each Append then reports that, and tries to open it again.
 func Open(dir string, limits Limits, log *slog.Logger) (*Store, error) {
 	e := &embedded{dir: dir, limits: limits, log: log, tracker: &statusTracker{}}
+	e.compaction.ctx, e.compaction.cancel = context.WithCancel(context.Background())
 	if e.openErr = e.open(); e.openErr != nil && !datadir.IsUnwritable(e.openErr) {
+		e.compaction.cancel()
 		return nil, fmt.Errorf("open the history in %s: %w", dir, e.openErr)
 	}
 	e.promql = promql.NewEngine(promql.EngineOpts{Logger: log, MaxSamples: 5_000_000, Timeout: 20 * time.Second, EnableNegativeOffset: true})
@@ -80,11 +92,14 @@ func (e *embedded) open() (err error) {
 	options.MinBlockDuration = blockSpan.Milliseconds()
 	if e.limits.Sparse {
 		options.MinBlockDuration = options.RetentionDuration
+	} else {
+		options.NewCompactorFunc = e.newCompactor
 	}
 	options.MaxBlockDuration = max(options.MinBlockDuration, options.RetentionDuration/10)
 	options.WALCompression = compression.Snappy
 	// The defaults suit millions of series, and cost tens of megabytes before the first sample.
-	options.WALSegmentSize = 16 << 20
+	options.WALSegmentSize = int(e.segmentBytes(headDivisor * 16))
+	options.MaxBlockChunkSegmentSize = e.segmentBytes(32) // allocated in full while it is written
 	options.StripeSize = 1 << 10
 	options.HeadChunksWriteBufferSize = 256 << 10
 	// A periodic reload flushes the head, and panics if the disk is full. So reloads are off, and
@@ -101,9 +116,18 @@ func (e *embedded) open() (err error) {
 	if e.db, err = e.openWithoutDamage(options); err != nil {
 		return err
 	}
+	if !e.limits.Sparse {
+		e.db.DisableCompactions() // compactIfDue starts them
+	}
 	// The window in which the last run stopped has not been rolled up yet.
 	e.rolledUpTo.Store(windowStart(e.newest()))
 	return nil
+}
+
+// segmentBytes returns a size for files that is a small share of Limits.Bytes, in whole pages of the WAL.
+func (e *embedded) segmentBytes(divisor int64) int64 {
+	const page, largest = 32 << 10, 16 << 20
+	return max(page, min(cmp.Or(e.limits.Bytes, math.MaxInt64)/divisor, largest)/page*page)
 }
 
 // checkFreeSpace must be called before anything that may flush the head.
@@ -121,6 +145,8 @@ func (e *embedded) newest() int64 {
 }
 
 func (e *embedded) close() error {
+	e.compaction.cancel()
+	e.compaction.wait()
 	// Closing flushes the head, so on a full disk the TSDB is left as after a kill. That loses nothing.
 	if e.openErr != nil || e.checkFreeSpace() != nil {
 		return e.promql.Close()
@@ -151,12 +177,28 @@ func (e *embedded) write(ctx context.Context, at time.Time, samples []fleet.Samp
 	err := e.prepareWrite(at)
 	if err == nil {
 		rollupErr = e.rollUp(ctx, at.UnixMilli())
+		samples = e.thatFit(at, samples)
 		err = e.commit(ctx, at.UnixMilli(), samples)
+		e.compactIfDue()
 	}
 	if err != nil {
 		e.tracker.countLost(timeseries.Refused, len(samples))
 	}
 	return errors.Join(rollupErr, err)
+}
+
+// thatFit leaves out the samples of Instances while their series alone would fill Limits.Bytes.
+func (e *embedded) thatFit(at time.Time, samples []fleet.Sample) []fleet.Sample {
+	if e.limits.Bytes > 0 && int64(len(samples)) > e.limits.Bytes/bytesPerSeries {
+		e.totalsOnlyUntil = at.Add(totalsOnlyFor)
+		e.tracker.warn(totalsOnlyWarning, "--retention-size is too small for this fleet, so only its totals are being recorded.")
+	}
+	if !at.Before(e.totalsOnlyUntil) {
+		return samples
+	}
+	totals := slices.DeleteFunc(slices.Clone(samples), func(s fleet.Sample) bool { return s.Scope.Kind == fleet.InstanceScope })
+	e.tracker.countLost(timeseries.Refused, len(samples)-len(totals))
+	return totals
 }
 
 // prepareWrite opens the TSDB if that has failed so far, checks for disk space, and flushes the

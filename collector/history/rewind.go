@@ -16,6 +16,7 @@ import (
 // retention from its newest block, so samples from the future would block new samples or evict all the
 // old ones.
 func (e *embedded) rewind(to time.Time) error {
+	e.compaction.wait()
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if e.openErr != nil {
@@ -24,10 +25,8 @@ func (e *embedded) rewind(to time.Time) error {
 	if err := e.checkFreeSpace(); err != nil {
 		return err
 	}
-	e.db.DisableCompactions()
 	superseded, err := e.copyBefore(to.UnixMilli())
 	if err != nil {
-		e.db.EnableCompactions()
 		return err
 	}
 	aside := fmt.Sprintf("%s-after-%s", filepath.Clean(e.dir), to.UTC().Format("20060102T150405Z"))
@@ -37,6 +36,8 @@ func (e *embedded) rewind(to time.Time) error {
 	if e.openErr = e.open(); err != nil || e.openErr != nil {
 		return errors.Join(err, e.openErr)
 	}
+	e.totalsOnlyUntil = time.Time{}
+	e.compaction.pauseUntil.Store(0)
 	e.tracker.warn(rewindWarning, "The clock was set back, so history that was dated later has been moved to "+aside+".")
 	return nil
 }

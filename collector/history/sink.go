@@ -26,6 +26,9 @@ func (s *sink) Write(ctx context.Context, update source.Update) error {
 	next := update.Snapshot
 	samples := sampleSet(newSamples(s.previous, next))
 	s.previous = next
+	if local, ok := s.store.backend.(*embedded); ok {
+		local.noteFleet(next.Summary.Listed(), countVanished(update.Events))
+	}
 	remote := s.store.Status().Remote
 	var ofLabels sampleSet
 	if len(samples) > 0 {
@@ -36,4 +39,13 @@ func (s *sink) Write(ctx context.Context, update source.Update) error {
 		samples.addWatched(next)
 	}
 	return s.store.Append(ctx, next.At, append(samples, ofLabels...))
+}
+
+func countVanished(events []fleet.Event) (n int) {
+	for i := range events {
+		if events[i].Kind == fleet.Vanished {
+			n++
+		}
+	}
+	return n
 }

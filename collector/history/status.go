@@ -20,6 +20,8 @@ const (
 	refusedWarning
 	duplicateNameWarning
 	rewindWarning
+	compactionWarning
+	totalsOnlyWarning
 	warningKinds
 )
 

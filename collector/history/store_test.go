@@ -15,10 +15,12 @@ import (
 	"servescope/collector/timeseries"
 )
 
-// compact does at once what the TSDB does in the background.
+// compact does at once what the store does in the background.
 func (f *fixture) compact() {
 	f.t.Helper()
-	check(f.t, f.backend.(*embedded).db.Compact(f.t.Context()))
+	e := f.backend.(*embedded)
+	e.compaction.wait()
+	check(f.t, e.compact())
 }
 
 // blocksOnDisk returns the bytes in block folders.
