@@ -59,9 +59,13 @@ type Collector struct {
 
 // New returns a Collector that has read nothing yet. Call Start and then Run, or else only Step.
 func New(options Options) *Collector {
+	var needed join.Needed
+	if options.Assessor != nil {
+		needed = options.Assessor.Needs
+	}
 	return &Collector{
 		options:     options,
-		joiner:      join.New(options.Retention),
+		joiner:      join.New(options.Retention, needed),
 		transitions: transition.NewTracker(options.Previous),
 		sinks:       newSinkSet(options.Sinks),
 	}

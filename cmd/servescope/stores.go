@@ -23,13 +23,13 @@ import (
 	"servescope/collector/source"
 )
 
-// Live requests, and the pages of earlier times, each get a fifth of --retention-size.
-func (s *settings) liveBytes() int64  { return int64(s.retentionSize.Base2Bytes) / 5 }
-func (s *settings) frameBytes() int64 { return int64(s.retentionSize.Base2Bytes) / 5 }
+// The shares of --retention-size, in percent. Imports have none, since they are never deleted to make room.
+const historyShare, liveShare, archiveShare, baselinesShare = 58, 20, 20, 2
 
-func (s *settings) historyBytes() int64 {
-	return int64(s.retentionSize.Base2Bytes) - s.liveBytes() - s.frameBytes()
+func (s *settings) bytesOf(share int64) int64 {
+	return max(1, int64(s.retentionSize.Base2Bytes)/100*share)
 }
+func (s *settings) liveBytes() int64 { return s.bytesOf(liveShare) }
 
 // storageCaption tells viewers where history is kept.
 func (s *settings) storageCaption(dir string) string {
@@ -95,7 +95,7 @@ func openStores(ctx context.Context, s *settings, thresholds *finding.Thresholds
 		if s.remote.store != nil {
 			return history.OpenRemote(*s.remote.store, retention, quiet), nil
 		}
-		return history.Open(dir, history.Limits{Retention: retention, Bytes: s.historyBytes()}, quiet)
+		return history.Open(dir, history.Limits{Retention: retention, Bytes: s.bytesOf(historyShare)}, quiet)
 	}
 	if stores.history, err = openIn(ctx, stores.folder, "history", openHistory, cleanup); err != nil {
 		return stores, err
@@ -112,8 +112,10 @@ func openStores(ctx context.Context, s *settings, thresholds *finding.Thresholds
 
 // connect makes the stores the loop's sinks, and gives it what the previous run left in them.
 func (stores serverStores) connect(ctx context.Context, s *settings, loop *collector.Options) {
+	frameBytes := stores.archive.LimitSize(s.bytesOf(archiveShare))
+	stores.baselines.LimitSize(s.bytesOf(baselinesShare))
 	events, previous := journal.NewSink(ctx, stores.archive, loop.Retention, loop.Now())
-	pages := replay.NewSink(stores.archive, replay.Limits{Poll: s.poll, Retention: loop.Retention, Bytes: s.frameBytes()})
+	pages := replay.NewSink(stores.archive, replay.Limits{Poll: s.poll, Retention: loop.Retention, Bytes: frameBytes})
 	baselines, err := loop.Assessor.KeepBaselines(ctx, stores.baselines)
 	if err != nil {
 		loop.Log.Warn("some learnt speeds could not be read, and will be learnt again", "error", err)

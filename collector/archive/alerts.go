@@ -43,7 +43,7 @@ func (a *Alerts) Load(ctx context.Context) (map[string][]byte, error) {
 
 // Save stores some records and deletes those that are nil, all or none.
 func (a *Alerts) Save(ctx context.Context, records map[string][]byte) error {
-	return a.file.transact(ctx, func(tx *sql.Tx) (err error) {
+	err := a.file.transact(ctx, func(tx *sql.Tx) (err error) {
 		for name, record := range records {
 			if record == nil {
 				_, err = tx.ExecContext(ctx, `DELETE FROM records WHERE name = ?`, name)
@@ -56,4 +56,10 @@ func (a *Alerts) Save(ctx context.Context, records map[string][]byte) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	// Nothing is deleted to make room, but the room of a queue that has been sent is given back.
+	const idleBytes = 1 << 20
+	return a.file.keepWithin(ctx, idleBytes, func(context.Context) (bool, error) { return false, nil })
 }

@@ -5,6 +5,8 @@ package archive
 import (
 	"context"
 	"database/sql"
+	"sync"
+	"time"
 )
 
 // migrations[n] takes the schema from version n to n+1. A released entry never changes.
@@ -62,8 +64,17 @@ var migrations = []string{`
 		at_ms INTEGER PRIMARY KEY,
 		whole INTEGER NOT NULL,
 		data  BLOB NOT NULL -- see package replay
+	) STRICT;`, `
+	CREATE INDEX instances_by_age ON instances (saved_ms);
+	CREATE INDEX instances_by_state ON instances (iif(json_valid(record), record ->> 'state' IS 'gone', 0), proxy, saved_ms);
+	CREATE TABLE trimmed ( -- see Trimmed
+		name      TEXT PRIMARY KEY,
+		before_ms INTEGER NOT NULL
 	) STRICT;`,
 }
+
+// isGone is the first column of instances_by_state, which a query must spell in the same way to use it.
+const isGone = `iif(json_valid(record), record ->> 'state' IS 'gone', 0)`
 
 // Archive is one SQLite file. It is safe for concurrent use.
 type Archive struct {
@@ -72,6 +83,12 @@ type Archive struct {
 	unwritable error
 	// keepAlive is an open connection, without which SQLite would drop an in-memory database.
 	keepAlive *sql.Conn
+
+	path     string
+	maxBytes int64
+	// trimming keeps two writers from both making room.
+	trimming        sync.Mutex
+	rewriteFailedAt time.Time
 }
 
 // Open opens or creates the archive at an absolute path and brings its schema up to date. It

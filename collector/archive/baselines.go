@@ -52,15 +52,37 @@ func (b *Baselines) Load(ctx context.Context) (map[string][]byte, error) {
 	return models, err
 }
 
-// Save stores some baselines, all or none.
+// LimitSize makes every later Save delete what was saved longest ago and does not fit into a number of bytes.
+func (b *Baselines) LimitSize(bytes int64) { b.file.maxBytes = bytes }
+
+// Save stores some baselines and deletes those that are nil, all or none.
 func (b *Baselines) Save(ctx context.Context, at time.Time, models map[string][]byte) error {
-	return b.file.transact(ctx, func(tx *sql.Tx) error {
+	if err := b.file.transact(ctx, func(tx *sql.Tx) (err error) {
 		for name, model := range models {
-			if _, err := tx.ExecContext(ctx, `INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)`, name, at.UnixMilli(), model); err != nil {
+			if model == nil {
+				_, err = tx.ExecContext(ctx, `DELETE FROM baselines WHERE name = ?`, name)
+			} else {
+				_, err = tx.ExecContext(ctx, `INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)`, name, at.UnixMilli(), model)
+			}
+			if err != nil {
 				return err
 			}
 		}
-		_, err := tx.ExecContext(ctx, `DELETE FROM baselines WHERE rowid IN (SELECT rowid FROM baselines ORDER BY saved_ms DESC LIMIT -1 OFFSET ?)`, maxBaselines)
+		_, err = tx.ExecContext(ctx, `DELETE FROM baselines WHERE rowid IN (SELECT rowid FROM baselines ORDER BY saved_ms DESC LIMIT -1 OFFSET ?)`, maxBaselines)
+		return err
+	}); err != nil {
+		return err
+	}
+	return b.file.keepWithin(ctx, b.file.maxBytes, b.deleteOldest)
+}
+
+// deleteOldest begins with the baselines of single Instances, which can inherit that of their class.
+func (b *Baselines) deleteOldest(ctx context.Context) (deleted bool, err error) {
+	err = b.file.transact(ctx, func(tx *sql.Tx) error {
+		times, err := collect(ctx, tx, scanMillis, `DELETE FROM baselines WHERE rowid IN (
+			SELECT rowid FROM baselines ORDER BY name NOT LIKE 'instance %', saved_ms LIMIT (SELECT count(*) / 8 + 1 FROM baselines)) RETURNING saved_ms`)
+		deleted = len(times) > 0
 		return err
 	})
+	return deleted, err
 }

@@ -24,7 +24,7 @@ type Poll struct {
 
 // Record stores a Poll, all or none.
 func (a *Archive) Record(ctx context.Context, p Poll) error {
-	return a.transact(ctx, func(tx *sql.Tx) error {
+	return a.write(ctx, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `INSERT OR REPLACE INTO sessions VALUES (?, ?)`, p.Session.UnixMilli(), p.At.UnixMilli()); err != nil {
 			return err
 		}
@@ -129,12 +129,18 @@ func scanMillis(rows *sql.Rows) (ms int64, err error) {
 	return ms, err
 }
 
-// LastStateChanges returns each Instance's latest change of state. An Instance that was stale when it
-// joined has both events at one instant, and WentStale counts as the later.
-func (a *Archive) LastStateChanges(ctx context.Context) ([]fleet.Event, error) {
+// CurrentStates returns the latest change of state of each Instance that was not gone at the last recorded Poll.
+func (a *Archive) CurrentStates(ctx context.Context) ([]fleet.Event, error) {
+	return a.lastStateChanges(ctx, `(id, proxy) IN (
+		SELECT id, proxy FROM instances INDEXED BY instances_by_state WHERE `+isGone+` = 0 UNION ALL
+		SELECT id, proxy FROM instances WHERE saved_ms > (SELECT coalesce(max(last_poll_ms), 0) FROM sessions))`)
+}
+
+// lastStateChanges takes WentStale for the later event of an Instance that was stale when it joined.
+func (a *Archive) lastStateChanges(ctx context.Context, condition string) ([]fleet.Event, error) {
 	return collect(ctx, a.db, func(rows *sql.Rows) (fleet.Event, error) { return scanEvent(rows, new(int64)) },
 		`SELECT at_ms, id, proxy, place, kind, severity, detail, max(2 * at_ms + (kind != 'joined')) FROM events
-		WHERE kind IN `+stateKinds+` GROUP BY id, proxy`)
+		WHERE kind IN `+stateKinds+` AND `+condition+` GROUP BY id, proxy`)
 }
 
 // SessionsAround returns the last server session that began by t, and the first that began after t. Either

@@ -15,7 +15,10 @@ type Frame struct {
 
 // AddFrame stores a Frame.
 func (a *Archive) AddFrame(ctx context.Context, f Frame) error {
-	return a.exec(ctx, `INSERT OR REPLACE INTO frames VALUES (?, ?, ?)`, f.At.UnixMilli(), f.Whole, f.Data)
+	return a.write(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT OR REPLACE INTO frames VALUES (?, ?, ?)`, f.At.UnixMilli(), f.Whole, f.Data)
+		return err
+	})
 }
 
 // Frames returns the last Whole Frame of a Period and those that follow it there, in time order.

@@ -113,7 +113,7 @@ func connect(path, options string, prepare func(*Archive) error) (*Archive, erro
 	if err != nil {
 		return nil, err
 	}
-	a := &Archive{db: db}
+	a := &Archive{db: db, path: path}
 	if err := prepare(a); err != nil {
 		return nil, errors.Join(classify(err), a.Close())
 	}

@@ -69,7 +69,10 @@ func (e *endpoint) get(ctx context.Context, route string, v any) error {
 
 // fetch returns a route's body, and the time on the server's clock.
 func (e *endpoint) fetch(ctx context.Context, route string, timeout time.Duration) ([]byte, time.Time, error) {
+	// A reply that does not state its length is about as long as the last one.
 	var body bytes.Buffer
+	last := len(e.replies[route].Body)
+	body.Grow(last + last/16)
 	request := upstream.Request{Address: e.Address.Join(route), Accept: "application/json", Timeout: timeout, LimitMiB: e.limitMiB}
 	header, err := e.Client.Get(ctx, request, &body)
 	serverTime, noDate := http.ParseTime(header.Get("Date"))

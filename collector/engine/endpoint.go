@@ -203,7 +203,7 @@ func (e *endpoint) describe(t *fleet.Target, health fleet.Health) linkInfo {
 	*t = fleet.Target{
 		URL: e.location.page.String(), HostPort: e.location.page.HostPort(), Health: health, RestartedAt: e.restartedAt,
 		Owner: fleet.Owner{InstanceID: e.location.page.HostPort()},
-		Role:  cmp.Or(e.target.Role, e.info.role), Model: e.info.model, Labels: e.target.Labels,
+		Role:  cmp.Or(e.target.Role, e.info.role), Model: e.info.model, AllModels: e.info.allModels, Labels: e.target.Labels,
 		Dynamo: e.info.dynamo, WorkerID: strings.Join(e.info.workers, ", "), Settings: e.settings, Vanished: e.vanished,
 	}
 	if len(e.owners) > 0 {

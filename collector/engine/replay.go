@@ -68,7 +68,7 @@ func NewReplay(address string, series []Recorded) *Replay {
 	r.info = targetInfoOf(&r.delta, r.adapter)
 	r.target = fleet.Target{
 		URL: "unnamed", HostPort: "unnamed", Kind: r.adapter.kind, Sought: r.adapter.sought,
-		Role: r.info.role, Model: r.info.model, Dynamo: r.info.dynamo, WorkerID: strings.Join(r.info.workers, ", "),
+		Role: r.info.role, Model: r.info.model, AllModels: r.info.allModels, Dynamo: r.info.dynamo, WorkerID: strings.Join(r.info.workers, ", "),
 	}
 	if target, err := discovery.ParseEngine(address); err == nil {
 		page := locate(target).page

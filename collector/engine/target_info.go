@@ -9,12 +9,17 @@ import (
 	"servescope/collector/internal/role"
 )
 
+// modelsNamed is how many of a page's models make its name.
+const modelsNamed = 3
+
 // targetInfo is what a page's labels say about its endpoint. A label on one series holds for the whole page.
 type targetInfo struct {
-	role    fleet.Role
-	model   string
-	workers []string
-	dynamo  bool
+	role  fleet.Role
+	model string
+	// allModels is set if model lacks some.
+	allModels []string
+	workers   []string
+	dynamo    bool
 	// namespace names a Dynamo deployment.
 	namespace string
 	// backend marks a Dynamo "backend" worker. It decodes, and also prefills unless other workers do that.
@@ -45,7 +50,10 @@ func targetInfoOf(d *scrapeDelta, a *adapter) targetInfo {
 	if len(models) == 0 {
 		models = d.labelValues("model_name")
 	}
-	info.model = strings.Join(models, ", ")
+	// The name has no count, so that it stays the same while adapters come and go.
+	if info.model = strings.Join(models[:min(len(models), modelsNamed)], ", "); len(models) > modelsNamed {
+		info.model, info.allModels = info.model+" and others", models
+	}
 	if namespaces := d.labelValues("dynamo_namespace"); len(namespaces) > 0 {
 		info.namespace = strings.ReplaceAll(namespaces[0], "-", "_") // a single page may have both spellings
 	}

@@ -1,7 +1,6 @@
 package finding
 
 import (
-	"cmp"
 	"maps"
 	"sync"
 	"time"
@@ -108,6 +107,9 @@ func (a *Assessor) gather(s *fleet.Snapshot) {
 		if limits := a.limitsOf(in.ModelName()); state.observe(in, limits, s.At) && in.Role() != fleet.RoleRouter {
 			a.baselines.observe(in, state, limits.SlowForLoad, s.At)
 		}
+		if in.State == fleet.Gone {
+			a.baselines.release(state, s.At)
+		}
 		state.listerIsUp = lister == nil || lister.Health.Up()
 		a.addToGroups(in, state, s.At)
 		a.addToRollout(in, state, s.At)
@@ -143,9 +145,9 @@ func (a *Assessor) findDownSources(s *fleet.Snapshot) {
 func (a *Assessor) addToGroups(in *fleet.Instance, state *instanceState, now time.Time) {
 	// An Instance that vanished has lost its engine, and with that its role.
 	if in.State != fleet.Gone || state.peers == nil {
-		key := groupKey{proxy: in.Proxy, site: siteOf(in), model: in.Model, role: cmp.Or(in.Role(), fleet.RoleBoth)}
+		key := groupKey{peers: in.PeerGroup()}
 		state.peers = a.group(key)
-		key.level, key.gpus = sameGPUsLevel, gpusOf(in)
+		key.level, key.gpus = sameGPUsLevel, in.GPUSet()
 		state.sameGPUs = a.group(key)
 		key.level, key.capacity, key.engines = alikeLevel, state.sameGPUs.capacityClass(state.capacity), state.engines
 		state.alike = a.group(key)

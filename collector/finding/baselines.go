@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +20,7 @@ import (
 // BaselineStore keeps what has been learnt, as JSON by name.
 type BaselineStore interface {
 	Load(ctx context.Context) (map[string][]byte, error)
+	// Save deletes those that are nil.
 	Save(ctx context.Context, at time.Time, baselines map[string][]byte) error
 }
 
@@ -30,19 +32,28 @@ const (
 	unusedOwnFor, unusedClassFor = time.Hour, 30 * 24 * time.Hour
 	// An Instance stays the example of its class until it has had no traffic for handOverAfter.
 	handOverAfter = 10 * time.Minute
+	// maxReleased is how many baselines of gone Instances are kept, in case those come back.
+	maxReleased = 200
+	// maxForgotten bounds the deletions that wait while the store is slow.
+	maxForgotten = 20_000
 )
 
 // baselines has a model for each Instance, and one for each class of engine that new Instances inherit.
 type baselines struct {
-	byName   map[string]*keptBaseline
-	prunedAt time.Time
-	store    BaselineStore
+	byName map[string]*keptBaseline
+	// released are those of gone Instances, oldest first. forgotten are names that the store has yet to delete.
+	released  []*keptBaseline
+	forgotten []string
+	prunedAt  time.Time
+	store     BaselineStore
 	// saving keeps an older save from overwriting a newer one.
 	saving sync.Mutex
 }
 
 type keptBaseline struct {
 	model *baseline.Model
+	// name is set while an Instance uses it as its own, and afterwards.
+	name string
 	// example is the Instance whose model a class has. It is zero for an Instance's own.
 	example        fleet.Key
 	isClass, dirty bool
@@ -54,21 +65,24 @@ type keptBaseline struct {
 // ownName changes with the Instance's model, role and GPUs. A new version or setting keeps the name,
 // since that is a change to be judged.
 func ownName(in *fleet.Instance) string {
-	return fmt.Sprintf("instance %q %q %q %s %s", in.Proxy, in.ID, in.Model, in.Role(), gpusOf(in))
+	return fmt.Sprintf("instance %q %q %q %s %s", in.Proxy, in.ID, in.Model, in.Role(), gpusInName(in.GPUSet()))
 }
 
 // className takes the size of the KV cache as a sign of the hardware where the GPUs are unknown.
 func className(in *fleet.Instance) string {
-	hardware := gpusOf(in)
-	if capacity, ok := in.Gauge(fleet.KVCapacity).Get(); ok && hardware == (gpuSet{}) {
-		hardware.model = fmt.Sprintf("KV class %.0f", 2*math.Log2(capacity))
+	hardware := in.GPUSet()
+	if capacity, ok := in.Gauge(fleet.KVCapacity).Get(); ok && hardware == (fleet.GPUSet{}) {
+		hardware.Model = fmt.Sprintf("KV class %.0f", 2*math.Log2(capacity))
 	}
-	return fmt.Sprintf("class %q %s %s %d %s", in.Model, in.Role(), in.Engine.Members[0].Kind, in.Engine.Engines(), hardware)
+	return fmt.Sprintf("class %q %s %s %d %s", in.Model, in.Role(), in.Engine.Members[0].Kind, in.Engine.Engines(), gpusInName(hardware))
 }
+
+// gpusInName is part of the names under which baselines are stored.
+func gpusInName(gpus fleet.GPUSet) string { return fmt.Sprintf("%d×%q", gpus.Count, gpus.Model) }
 
 // observe feeds an Instance's baseline, which it first finds, inherits or starts.
 func (b *baselines) observe(in *fleet.Instance, state *instanceState, limits slowForLoadLimits, now time.Time) {
-	if identity := (baselineIdentity{in.Model, in.Role(), gpusOf(in)}); state.baseline == nil || state.identity != identity {
+	if identity := (baselineIdentity{in.Model, in.Role(), in.GPUSet()}); state.baseline == nil || state.identity != identity {
 		state.baseline, state.identity = b.open(in, state, identity), identity
 		state.speed = speedState{model: state.baseline.model}
 	}
@@ -88,15 +102,16 @@ func (b *baselines) observe(in *fleet.Instance, state *instanceState, limits slo
 type baselineIdentity struct {
 	model string
 	role  fleet.Role
-	gpus  gpuSet
+	gpus  fleet.GPUSet
 }
 
 func (b *baselines) open(in *fleet.Instance, state *instanceState, identity baselineIdentity) *keptBaseline {
 	name := ownName(in)
 	if own := b.byName[name]; own != nil {
+		own.name, b.released = name, slices.DeleteFunc(b.released, func(kept *keptBaseline) bool { return kept == own })
 		return own
 	}
-	own := &keptBaseline{model: &baseline.Model{}}
+	own := &keptBaseline{model: &baseline.Model{}, name: name}
 	earlier := state.identity
 	earlier.gpus = cmp.Or(earlier.gpus, identity.gpus)
 	switch class := b.byName[className(in)]; {
@@ -109,16 +124,31 @@ func (b *baselines) open(in *fleet.Instance, state *instanceState, identity base
 	return own
 }
 
+// release takes the baseline from an Instance that has gone.
+func (b *baselines) release(state *instanceState, now time.Time) {
+	if state.baseline != nil {
+		state.baseline.usedAt, b.released = now, append(b.released, state.baseline)
+		state.baseline, state.speed = nil, speedState{}
+	}
+}
+
+// prune deletes from the store only the baselines of Instances that were seen to go. Any other may be of a
+// source that is down, or that this run does not watch.
 func (b *baselines) prune(instances map[fleet.Key]*instanceState, now time.Time) {
+	for len(b.released) > maxReleased || len(b.released) > 0 && now.Sub(b.released[0].usedAt) > unusedOwnFor {
+		name := b.released[0].name
+		delete(b.byName, name)
+		if b.released = slices.Delete(b.released, 0, 1); b.store != nil && len(b.forgotten) < maxForgotten {
+			b.forgotten = append(b.forgotten, name)
+		}
+	}
 	if now.Sub(b.prunedAt) < saveEvery {
 		return
 	}
 	b.prunedAt = now
 	for _, state := range instances {
-		if state.baseline != nil && state.goneAt.IsZero() {
+		if state.baseline != nil {
 			state.baseline.usedAt = now
-		} else {
-			state.baseline, state.speed = nil, speedState{}
 		}
 	}
 	maps.DeleteFunc(b.byName, func(_ string, kept *keptBaseline) bool {
@@ -178,6 +208,12 @@ func (a *Assessor) saveBaselines(ctx context.Context, now time.Time, limit int, 
 	defer a.baselines.saving.Unlock()
 	taken, encoded := []*keptBaseline{}, map[string][]byte{}
 	a.mu.Lock()
+	for _, name := range a.baselines.forgotten {
+		if a.baselines.byName[name] == nil {
+			encoded[name] = nil
+		}
+	}
+	a.baselines.forgotten = nil
 	for name, kept := range a.baselines.byName {
 		if kept.dirty && len(taken) < limit && due(kept) {
 			if data, err := json.Marshal(kept.model); err == nil { // fails only on a number that is not finite

@@ -72,27 +72,11 @@ func (m *instanceState) peerMetricsOf(in *fleet.Instance) (v peerMetrics) {
 	return v
 }
 
-// gpuSet is an Instance's GPUs. The zero value is unknown.
-type gpuSet struct {
-	model string
-	count int
-}
-
-func (s gpuSet) String() string { return fmt.Sprintf("%d×%q", s.count, s.model) }
-
-func gpusOf(in *fleet.Instance) gpuSet {
-	if gpus := in.Machine.GPUs.Devices; len(gpus) > 0 {
-		return gpuSet{gpus[0].Model, len(gpus)}
-	}
-	return gpuSet{}
-}
-
 // groupKey is equal for the members of a group. Each level has the fields of the one before, and more.
 type groupKey struct {
-	level              groupLevel
-	proxy, site, model string
-	role               fleet.Role
-	gpus               gpuSet
+	level groupLevel
+	peers fleet.PeerGroup
+	gpus  fleet.GPUSet
 	// capacity stands for the KV capacities that are near it, and engines counts data-parallel ranks.
 	capacity float64
 	engines  int
@@ -105,9 +89,6 @@ const (
 	sameGPUsLevel
 	alikeLevel
 )
-
-// sameCapacity is the factor within which two KV caches are taken for the same hardware and parallelism.
-const sameCapacity = 1.3
 
 // group is some Instances as of one poll. Its lists are reused from poll to poll.
 type group struct {
@@ -136,7 +117,7 @@ func (g *group) reset() {
 // capacityClass returns the first capacity in the group that is near this one.
 func (g *group) capacityClass(capacity float64) float64 {
 	for _, class := range g.capacities {
-		if capacity <= sameCapacity*class && class <= sameCapacity*capacity {
+		if capacity <= fleet.SameCapacity*class && class <= fleet.SameCapacity*capacity {
 			return class
 		}
 	}
@@ -178,7 +159,7 @@ func (g *group) measure(level groupLevel) {
 func (g *group) weigh() {
 	size := func(m *instanceState) float64 { return m.capacity }
 	if slices.ContainsFunc(g.members, func(m *instanceState) bool { return m.capacity == 0 }) {
-		size = func(m *instanceState) float64 { return float64(gpusOf(m.instance).count) }
+		size = func(m *instanceState) float64 { return float64(m.instance.GPUSet().Count) }
 	}
 	g.sizes = g.sizes[:0]
 	for _, member := range g.members {
@@ -187,7 +168,7 @@ func (g *group) weigh() {
 	slices.Sort(g.sizes)
 	for _, member := range g.members {
 		member.weight = 1
-		if median := g.sizes[(len(g.sizes)-1)/2]; median > 0 && size(member) > sameCapacity*median {
+		if median := g.sizes[(len(g.sizes)-1)/2]; median > 0 && size(member) > fleet.SameCapacity*median {
 			member.weight = size(member) / median
 		}
 	}

@@ -17,9 +17,9 @@ const (
 
 // rolloutKey is equal for Instances that differ, if at all, by their revision.
 type rolloutKey struct {
-	site, workload, model string
-	role                  fleet.Role
-	gpus                  gpuSet
+	peers    fleet.PeerGroup
+	workload string
+	gpus     fleet.GPUSet
 }
 
 // rollout is the revisions of one workload.
@@ -48,20 +48,12 @@ func revisionOf(in *fleet.Instance) string {
 	return cmp.Or(in.Labels["revision"], in.Labels["pod_template_hash"], in.Labels["controller_revision_hash"], in.Labels["version"])
 }
 
-// siteOf is equal for Instances that may get the same traffic. Staging is not compared with production.
-func siteOf(in *fleet.Instance) string {
-	if len(in.Labels) == 0 {
-		return ""
-	}
-	return in.Labels["cluster"] + "/" + in.Labels["namespace"]
-}
-
 func (a *Assessor) addToRollout(in *fleet.Instance, state *instanceState, now time.Time) {
 	name := revisionOf(in)
 	if state.rollout = nil; name == "" || in.Engine == nil || in.Model == "" || in.Role() == fleet.RoleRouter {
 		return
 	}
-	key := rolloutKey{siteOf(in), in.Labels["workload"], in.Model, in.Role(), gpusOf(in)}
+	key := rolloutKey{in.PeerGroup().OfAnySource(), in.Labels["workload"], in.GPUSet()}
 	if a.rollouts[key] == nil {
 		a.rollouts[key] = &rollout{revisions: map[string]*revision{}}
 	}
@@ -96,8 +88,8 @@ func (a *Assessor) measureRollouts(now time.Time) {
 		if ro.newest, ro.previous = nil, nil; len(all) > 1 && all[0].began.After(all[1].began) {
 			// The previous one is the one that ran last, since a later one may have been rolled back.
 			ro.newest, ro.previous = all[0], slices.MaxFunc(all[1:], func(a, b *revision) int { return a.seen.Compare(b.seen) })
-			ro.newest.measure(a.limitsOf(key.model).SlowForLoad)
-			ro.previous.measure(a.limitsOf(key.model).SlowForLoad)
+			ro.newest.measure(a.limitsOf(key.peers.Model()).SlowForLoad)
+			ro.previous.measure(a.limitsOf(key.peers.Model()).SlowForLoad)
 		} else if len(all) == 0 {
 			delete(a.rollouts, key)
 		}

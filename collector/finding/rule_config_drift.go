@@ -114,13 +114,13 @@ func (e *evidence) worseThanPeers() (harm string, excess float64, compared bool)
 		return "", 0, false
 	}
 	own, usual, ok := e.compareIn(e.sameGPUs, meanKV)
-	if ok && e.isSlow && own-usual >= e.threshold(e.limits.HotInstance.KVGap) && slices.Max(e.sameGPUs.capacities) > sameCapacity*e.capacity &&
+	if ok && e.isSlow && own-usual >= e.threshold(e.limits.HotInstance.KVGap) && slices.Max(e.sameGPUs.capacities) > fleet.SameCapacity*e.capacity &&
 		e.Gauge(fleet.KVUsage).AtLeast(e.threshold(e.limits.KVPressure.Usage)) {
 		return fmt.Sprintf("Its KV cache is smaller than its peers', and %s full where theirs are %s.", percent(own), percent(usual)), 1, true
 	}
 	// Where the GPUs are unknown, a peer with another size of KV cache may have other GPUs.
 	sameHardware := e.sameGPUs
-	if gpusOf(e.Instance) == (gpuSet{}) {
+	if e.GPUSet() == (fleet.GPUSet{}) {
 		sameHardware = e.alike
 	}
 	for _, c := range [...]struct {

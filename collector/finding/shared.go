@@ -55,10 +55,10 @@ func (a *Assessor) mergeShared(s *fleet.Snapshot) {
 
 // modelPlace falls back to the source's name where the model's is unknown.
 func modelPlace(s *fleet.Snapshot, key groupKey) fleet.Place {
-	if lister := s.Lister(fleet.Key{Proxy: key.proxy}); key.model == "" && key.proxy != "" && lister != nil {
+	if lister := s.Lister(fleet.Key{Proxy: key.peers.Proxy()}); key.peers.Model() == "" && key.peers.Proxy() != "" && lister != nil {
 		return fleet.Place{Name: "Instances of " + lister.Place().Name}
 	}
-	return fleet.Place{Name: cmp.Or(key.model, "Unnamed model")}
+	return fleet.Place{Name: cmp.Or(key.peers.Model(), "Unnamed model")}
 }
 
 func (g *group) sharableFindings() map[string][]*fleet.Finding {

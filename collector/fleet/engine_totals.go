@@ -130,7 +130,7 @@ func newDeployment(all []*Target) deployment {
 	for _, t := range targets {
 		if behindFrontend := hasFrontend && (t.Kind == kindDynamoRouter || t.Kind == KindDynamoWorker); t.isRouter() && !behindFrontend {
 			d.routers = append(d.routers, t)
-			for model := range strings.SplitSeq(t.Model, ", ") {
+			for _, model := range slices.Concat(t.AllModels, strings.Split(t.Model, ", ")) {
 				routedModels[model] = true
 			}
 		}

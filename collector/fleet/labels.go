@@ -28,7 +28,15 @@ func (l Labels) Shared() []string {
 }
 
 // LabelNames returns the Shared labels of the listed Instances, and those of them that history is kept for.
+// The lists are shared, so treat them as read-only.
 func (s *Snapshot) LabelNames() (all, recorded []string) {
+	if s.labelNames == nil {
+		return s.findLabelNames()
+	}
+	return s.labelNames()
+}
+
+func (s *Snapshot) findLabelNames() (all, recorded []string) {
 	names, values := Labels{}, map[string][]string{}
 	for _, in := range s.Instances {
 		for name, value := range in.Labels {
@@ -44,7 +52,7 @@ func (s *Snapshot) LabelNames() (all, recorded []string) {
 			recorded, groups = append(recorded, name), groups+n
 		}
 	}
-	return all, recorded
+	return slices.Clip(all), slices.Clip(recorded)
 }
 
 // LabelGroup is the Instances that have one value of a label.

@@ -13,6 +13,18 @@ func (in *Instance) PeerGroup() PeerGroup {
 	return PeerGroup{in.Proxy, in.Labels["cluster"], in.Labels.Namespace(), in.Model, cmp.Or(in.Role(), RoleBoth)}
 }
 
+// Proxy returns the source that lists the group's Instances.
+func (g PeerGroup) Proxy() string { return g.proxy }
+
+// Model returns the model that they serve.
+func (g PeerGroup) Model() string { return g.model }
+
+// OfAnySource returns a group that is equal for Instances that differ only in which source lists them.
+func (g PeerGroup) OfAnySource() PeerGroup {
+	g.proxy = ""
+	return g
+}
+
 // Namespace returns the Kubernetes namespace, under any of the names that scrape configurations give it.
 func (l Labels) Namespace() string {
 	return cmp.Or(l["namespace"], l["kubernetes_namespace"], l["k8s_namespace_name"])

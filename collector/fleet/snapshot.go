@@ -7,12 +7,18 @@ import (
 	"time"
 )
 
+// GoneListed is how many of a source's gone Instances stay in a Snapshot, besides those that need attention.
+const GoneListed = 100
+
 // Snapshot is everything that servescope knows at one instant. Once published it never changes,
 // so any number of viewers can read it without a lock.
 type Snapshot struct {
 	At time.Time
 	// Instances are in order of trouble.
 	Instances []*Instance
+	// GoneOmittedUntil says that Instances which went up to then may be missing, since more than GoneListed
+	// have gone. It is zero if all those of the last day are listed.
+	GoneOmittedUntil time.Time
 	// Reported are the statuses of the sources and discoverers. Statuses adds the agents and engines.
 	Reported  []SourceStatus
 	Proxies   []*Proxy
@@ -43,6 +49,9 @@ type Snapshot struct {
 	Unmatched Unmatched
 	// Warnings are servescope's own problems, such as a store that cannot be written.
 	Warnings []string
+
+	// labelNames is made at the first call of LabelNames.
+	labelNames func() (all, recorded []string)
 
 	grouped  bool
 	statuses []SourceStatus
@@ -87,6 +96,7 @@ func (s *Snapshot) Seal(engines Engines) {
 }
 
 func (s *Snapshot) indexText() {
+	s.labelNames = sync.OnceValues(s.findLabelNames)
 	s.searchIndex = sync.OnceValue(func() *searchIndex { return newSearchIndex(s.Instances) })
 }
 

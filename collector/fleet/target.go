@@ -104,9 +104,11 @@ type Target struct {
 	// Dynamo marks a worker that runs under Dynamo.
 	Dynamo bool
 	Role   Role
-	// Model joins the names with ", " if the page has several.
-	Model    string
-	WorkerID string
+	// Model joins the names with ", " if the page has several. If they are too many for that, it has the first
+	// few, and AllModels has them all.
+	Model     string
+	AllModels []string `json:",omitzero"`
+	WorkerID  string
 	// MirrorOf is the URL of the target that shows the same engines, as declared by the operator.
 	MirrorOf string
 

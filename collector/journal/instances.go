@@ -8,6 +8,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/fleet"
+	"servescope/collector/source"
 )
 
 // An unchanged Instance is saved again after refreshAfter, so that its last readings are recent if it
@@ -16,6 +17,32 @@ const (
 	refreshAfter   = time.Minute
 	refreshPerPoll = 20
 )
+
+const (
+	// savedAtOnce bounds a transaction, after which the archive can make room.
+	savedAtOnce = 64
+	// maxUnsaved bounds the gone Instances that wait in memory while the archive cannot be written.
+	maxUnsaved = 1000
+)
+
+// recallInstances returns the Instances to list again. Those that are gone are one more than the lists hold, so that
+// the first Snapshot can tell that some are left out, and all that have a finding.
+func recallInstances(ctx context.Context, from *archive.Archive, since time.Time, findings []fleet.FindingRecord) ([]*fleet.Instance, error) {
+	instances, err := from.Recall(ctx, since, fleet.GoneListed+1)
+	recalled := make(map[fleet.Key]bool, len(instances))
+	for _, in := range instances {
+		recalled[in.Key] = true
+	}
+	for i := 0; i < len(findings) && err == nil; i++ {
+		if key := findings[i].Place.Instance; key.ID != "" && !recalled[key] {
+			var in *fleet.Instance
+			if in, err = from.Find(ctx, key.ID, key.Proxy); in != nil && in.Key == key && in.Liveness.GoneAt.After(since) {
+				instances, recalled[key] = append(instances, in), true
+			}
+		}
+	}
+	return instances, err
+}
 
 // savedInstances knows which Instances the archive is behind on.
 type savedInstances map[fleet.Key]*savedInstance
@@ -36,8 +63,9 @@ func newSavedInstances(recalled []*fleet.Instance) savedInstances {
 }
 
 // save archives what has changed, and the Instances that were saved longest ago.
-func (saved savedInstances) save(ctx context.Context, to *archive.Archive, s *fleet.Snapshot) error {
-	var due, aged []*savedInstance
+func (saved savedInstances) save(ctx context.Context, to *archive.Archive, update source.Update) error {
+	s := update.Snapshot
+	due, aged := saved.unlisted(update), []*savedInstance(nil)
 	for _, in := range s.Instances {
 		entry := saved[in.Key]
 		if entry == nil {
@@ -51,25 +79,42 @@ func (saved savedInstances) save(ctx context.Context, to *archive.Archive, s *fl
 			aged = append(aged, entry)
 		}
 	}
-	if len(saved) > len(s.Instances) {
-		maps.DeleteFunc(saved, func(key fleet.Key, _ *savedInstance) bool { return s.Instance(key) == nil })
-	}
 	slices.SortFunc(aged, func(a, b *savedInstance) int { return a.savedAt.Compare(b.savedAt) })
-	if due = append(due, aged[:min(len(aged), refreshPerPoll)]...); len(due) == 0 {
-		return nil
-	}
-
-	instances := make([]*fleet.Instance, len(due))
-	for i, entry := range due {
-		instances[i] = entry.latest
-	}
-	if err := to.Save(ctx, s.At, instances); err != nil {
-		return err
-	}
-	for _, entry := range due {
-		entry.savedAt, entry.changed = s.At, false
+	for batch := range slices.Chunk(append(due, aged[:min(len(aged), refreshPerPoll)]...), savedAtOnce) {
+		instances := make([]*fleet.Instance, len(batch))
+		for i, entry := range batch {
+			instances[i] = entry.latest
+		}
+		if err := to.Save(ctx, s.At, instances); err != nil {
+			return err
+		}
+		for _, entry := range batch {
+			entry.savedAt, entry.changed = s.At, false
+		}
 	}
 	return nil
+}
+
+// unlisted returns the Instances that vanished and left the lists while the archive was behind, and forgets
+// the others that are no longer listed.
+func (saved savedInstances) unlisted(update source.Update) (due []*savedInstance) {
+	s := update.Snapshot
+	for _, e := range update.Events {
+		if entry := saved[e.Place.Instance]; e.Kind == fleet.Vanished && entry != nil && entry.latest.State != fleet.Gone && s.Instance(entry.latest.Key) == nil {
+			entry.latest, entry.changed = s.Recalled(entry.latest), true
+			entry.latest.State, entry.latest.Liveness.GoneAt = fleet.Gone, e.At
+		}
+	}
+	for key, entry := range saved {
+		switch {
+		case s.Instance(key) != nil:
+		case entry.changed && entry.latest.State == fleet.Gone && len(due) < maxUnsaved:
+			due = append(due, entry)
+		default:
+			delete(saved, key)
+		}
+	}
+	return due
 }
 
 func sameRecord(a, b *fleet.Instance) bool {

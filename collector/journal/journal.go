@@ -38,12 +38,12 @@ func NewSink(ctx context.Context, to *archive.Archive, retention time.Duration, 
 		eventsErr = nil
 	}
 	var instancesErr error
-	previous.Instances, instancesErr = to.SavedSince(ctx, now.Add(-min(recalledFor, retention)))
+	previous.Instances, instancesErr = recallInstances(ctx, to, now.Add(-min(recalledFor, retention)), previous.Findings)
 	return &Sink{archive: to, retention: retention, instances: newSavedInstances(previous.Instances), recallErr: cmp.Or(instancesErr, eventsErr)}, previous
 }
 
 func recallEvents(ctx context.Context, from *archive.Archive) (previous source.PreviousRun, err error) {
-	if previous.StateChanges, err = from.LastStateChanges(ctx); err == nil {
+	if previous.StateChanges, err = from.CurrentStates(ctx); err == nil {
 		previous.Findings, err = from.InterruptFindings(ctx, transition.ResumeWindow)
 	}
 	return previous, err
@@ -64,7 +64,7 @@ func (*Sink) Failure() string { return "Instances and events are not being archi
 func (s *Sink) Write(ctx context.Context, update source.Update) error {
 	now := update.Snapshot.At
 	s.started = cmp.Or(s.started, now)
-	if err := s.instances.save(ctx, s.archive, update.Snapshot); err != nil {
+	if err := s.instances.save(ctx, s.archive, update); err != nil {
 		return err
 	}
 	if err := s.archive.Record(ctx, archive.Poll{Session: s.started, At: now, Events: update.Events, Findings: update.Findings}); err != nil {

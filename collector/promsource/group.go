@@ -81,7 +81,7 @@ func newGroup(kind targetKind, target labels.Labels) *group {
 	case kind == containerTarget:
 		identity.Del("job", "instance", "id")
 	case pod != "": // its other labels may change while it runs, and differ from one job to another
-		identity.Reset(labels.FromStrings("cluster", all["cluster"], "namespace", exporters.Namespace(all), "pod", pod,
+		identity.Reset(labels.FromStrings("cluster", all["cluster"], "namespace", fleet.Labels(all).Namespace(), "pod", pod,
 			"instance", cmp.Or(all["instance"], all["container"]), "instance_id", all["instance_id"]))
 	}
 	return &group{kind: kind, labels: target, identity: strconv.Itoa(int(kind)) + identity.Labels().String(), scraper: target.String()}

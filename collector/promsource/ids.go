@@ -25,7 +25,7 @@ func splitAddress(address string) (host, port string) {
 // site is where an id is unique.
 type site struct{ cluster, namespace string }
 
-func siteOf(labels fleet.Labels) site { return site{labels["cluster"], exporters.Namespace(labels)} }
+func siteOf(labels fleet.Labels) site { return site{labels["cluster"], labels.Namespace()} }
 
 // idOwners says which site an id is in, so that it means the same pod in the present and in every time of the past.
 type idOwners struct {

@@ -3,6 +3,7 @@ package replay
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"servescope/collector/fleet"
 )
@@ -26,7 +27,8 @@ type snapshotRecord struct {
 	Findings []fleet.Finding
 	Agents   []*fleet.Agent
 
-	Instances []instance
+	Instances        []instance
+	GoneOmittedUntil time.Time
 	// Dropped are the Instances of earlier frames that are no longer listed.
 	Dropped []fleet.Key
 	// Sought is the same for all Targets of one Kind.
@@ -51,7 +53,7 @@ type target struct {
 
 func newSnapshotRecord(s *fleet.Snapshot, instances []*fleet.Instance, dropped []fleet.Key) *snapshotRecord {
 	f := &snapshotRecord{
-		Reported: s.Reported, Checks: s.Checks, Services: s.Services, Unmatched: s.Unmatched,
+		Reported: s.Reported, Checks: s.Checks, Services: s.Services, Unmatched: s.Unmatched, GoneOmittedUntil: s.GoneOmittedUntil,
 		Proxies: s.Proxies, Scheduler: s.Scheduler, KDNs: s.KDNs, TargetsFile: s.TargetsFile, Warnings: s.Warnings,
 		Undecided: s.Undecided, Suspect: s.Suspect, Verdicts: s.Verdicts, Heat: s.Heat, Findings: sourceFindings(s),
 		Agents:  slices.DeleteFunc(slices.Clone(s.Agents), func(a *fleet.Agent) bool { return len(a.Serves) > 0 }),
@@ -129,7 +131,7 @@ func (l listed) seal(s *fleet.Snapshot, last *snapshotRecord) {
 	s.Proxies, s.Scheduler, s.KDNs, s.Warnings = last.Proxies, last.Scheduler, last.KDNs, last.Warnings
 	s.Undecided, s.Suspect, s.Verdicts, s.Heat = last.Undecided, last.Suspect, last.Verdicts, last.Heat
 	s.Findings, s.Agents, s.Reported, s.Checks = last.Findings, last.Agents, last.Reported, last.Checks
-	s.Services, s.Unmatched = last.Services, last.Unmatched
+	s.Services, s.Unmatched, s.GoneOmittedUntil = last.Services, last.Unmatched, last.GoneOmittedUntil
 	engines := fleet.Engines{File: last.TargetsFile}
 	// Instances may share an agent or a target.
 	agents, targets := map[string]bool{}, map[string]bool{}

@@ -125,7 +125,7 @@ func readBody(reply *http.Response, limitMiB int64, body *bytes.Buffer) error {
 	rest := &io.LimitedReader{R: reply.Body, N: limit + 1}
 	if reply.ContentLength <= limit {
 		body.Grow(int(max(reply.ContentLength, 0)) + bytes.MinRead)
-		if _, err := body.ReadFrom(io.LimitReader(rest, max(reply.ContentLength, mostByDoubling))); err != nil {
+		if _, err := body.ReadFrom(io.LimitReader(rest, max(int64(body.Available()-bytes.MinRead), mostByDoubling))); err != nil {
 			return err
 		}
 		if more, err := io.ReadAll(rest); err != nil {

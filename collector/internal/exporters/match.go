@@ -38,7 +38,7 @@ const loopback = "127.0.0.1"
 
 // PlaceOf takes an Instance's id and labels, and the addresses and names of its host.
 func PlaceOf(id string, labels fleet.Labels, addresses ...string) Place {
-	p := Place{id: id, cluster: labels["cluster"], pod: pod{Namespace(labels), Pod(labels), labels["container"]}}
+	p := Place{id: id, cluster: labels["cluster"], pod: pod{labels.Namespace(), Pod(labels), labels["container"]}}
 	p.hosts = hostNames(labels["node"], labels["nodename"], labels["node_name"], labels["kubernetes_node"], labels["hostname"], labels["host"])
 	named := len(p.hosts) > 0
 	for _, host := range hostNames(addresses...) {
@@ -53,11 +53,6 @@ func PlaceOf(id string, labels fleet.Labels, addresses ...string) Place {
 // Pod returns the pod that a target's labels name, under any usual label.
 func Pod(labels fleet.Labels) string {
 	return cmp.Or(labels["pod"], labels["pod_name"], labels["kubernetes_pod_name"], labels["k8s_pod_name"])
-}
-
-// Namespace is Pod for the namespace.
-func Namespace(labels fleet.Labels) string {
-	return cmp.Or(labels["namespace"], labels["kubernetes_namespace"], labels["k8s_namespace_name"])
 }
 
 func hostNames(addresses ...string) (names []string) {

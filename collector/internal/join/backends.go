@@ -131,7 +131,7 @@ func (x backendIndex) find(b *fleet.Backend, router *fleet.Target, aloneOnHost b
 		return withSame(candidates, router.Labels, func(l fleet.Labels) string { return l["cluster"] })
 	}
 	inNamespace := func(candidates []*fleet.Instance) []*fleet.Instance {
-		return withSame(inCluster(candidates), router.Labels, exporters.Namespace)
+		return withSame(inCluster(candidates), router.Labels, fleet.Labels.Namespace)
 	}
 	if found := inCluster(x.byAddress[fleet.JoinAddress(host, port)]); len(found) > 0 {
 		return only(found)

@@ -16,13 +16,19 @@ type Joiner struct {
 	lifecycles lifecycles
 }
 
-// New returns a Joiner that lists a vanished Instance for at most the retention.
-func New(retention time.Duration) *Joiner {
-	return &Joiner{registry: instanceRegistry{listedFor: min(goneListedFor, retention), latest: map[fleet.Key]*fleet.Instance{}}}
+// New returns a Joiner that lists a vanished Instance for at most the retention. needed may be nil.
+func New(retention time.Duration, needed Needed) *Joiner {
+	return &Joiner{registry: instanceRegistry{listedFor: min(goneListedFor, retention), latest: map[fleet.Key]*fleet.Instance{}, needed: needed}}
 }
 
 // Remember adds Instances of the previous run.
-func (j *Joiner) Remember(instances []*fleet.Instance) { j.registry.update(instances) }
+func (j *Joiner) Remember(instances []*fleet.Instance) {
+	j.registry.update(instances)
+	// Where more are given than the lists hold, the archive may have more still.
+	for _, in := range j.registry.surplus() {
+		j.registry.noteOmitted(in)
+	}
+}
 
 // Result is a Snapshot that is neither assessed nor sealed.
 type Result struct {
@@ -34,7 +40,7 @@ type Result struct {
 
 // Join gives each engine and host to its Instance, and adds the Instances that are only remembered.
 func (j *Joiner) Join(now time.Time, observations []source.Observation, discoveries []source.Discovery) Result {
-	s := &fleet.Snapshot{At: now, Reported: []fleet.SourceStatus{}}
+	s := &fleet.Snapshot{At: now, Reported: []fleet.SourceStatus{}, GoneOmittedUntil: j.registry.dropSurplus(now)}
 	var all source.Observation
 	var outcomes []*source.RouterOutcomes
 	for _, seen := range observations {

@@ -7,13 +7,16 @@ import (
 	"servescope/collector/fleet"
 )
 
-// goneListedFor is how long a vanished Instance stays in the lists. Its page stays for the retention.
+// goneListedFor is how long a vanished Instance stays in the lists at most. Its page stays for the retention.
 const goneListedFor = 24 * time.Hour
 
 // instanceRegistry remembers every Instance, because a source that restarts may forget them all.
 type instanceRegistry struct {
 	listedFor time.Duration
 	latest    map[fleet.Key]*fleet.Instance
+	needed    Needed
+	// omittedUntil is when the last Instance went that has left the lists before its time.
+	omittedUntil time.Time
 }
 
 // absent returns copies of the wanted Instances that are not in s yet, and drops those that are long gone.
