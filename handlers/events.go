@@ -54,6 +54,9 @@ func (s *server) instanceEvents(ctx context.Context, r *request, key fleet.Key) 
 	if list.Page, err = r.number("events", 1, 1, math.MaxInt32); err != nil {
 		return list, err
 	}
+	if list.Incomplete, err = s.trimmedEvents(ctx, r, r.horizon); err != nil {
+		return list, err
+	}
 	for {
 		list.Events, list.Total, err = s.readEvents(ctx, r, key, false, (list.Page-1)*list.Size, list.Size)
 		if last := lastPage(list.Total, list.Size); err == nil && list.Page > last {
@@ -73,6 +76,8 @@ type eventsReply struct {
 	Limit     int         `json:"limit"`
 	Simulated bool        `json:"simulated"`
 	Events    []eventJSON `json:"events"`
+	// Incomplete says why some are missing.
+	Incomplete *string `json:"incomplete"`
 }
 
 type eventJSON struct {
@@ -99,6 +104,10 @@ func (s *server) eventsJSON(ctx context.Context, r *request) (eventsReply, error
 			return reply, err
 		}
 		of = in.Key
+	}
+	trimmed, err := s.trimmedEvents(ctx, r, r.horizon)
+	if reply.Incomplete = orNull(trimmed); err != nil {
+		return reply, err
 	}
 	events, total, err := s.readEvents(ctx, r, of, true, (page-1)*size, size)
 	for _, e := range events {

@@ -16,6 +16,8 @@ type instancesReply struct {
 	Simulated bool             `json:"simulated"`
 	Instances []instanceJSON   `json:"instances"`
 	Groups    []labelGroupJSON `json:"groups,omitempty"`
+	// GoneOmittedUntilS says that Instances which went up to then may be missing.
+	GoneOmittedUntilS fleet.Reading `json:"gone_omitted_until_s"`
 }
 
 type instanceJSON struct {
@@ -63,7 +65,7 @@ func instancesJSON(_ context.Context, r *request) (instancesReply, error) {
 	}
 	return instancesReply{
 		Total: len(list.All), Page: list.Page, Limit: list.Size, Simulated: r.Demo,
-		Instances: r.describe(list.Shown()), Groups: describeGroups(r),
+		Instances: r.describe(list.Shown()), Groups: describeGroups(r), GoneOmittedUntilS: unixSeconds(r.GoneOmittedUntil),
 	}, nil
 }
 

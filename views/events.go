@@ -14,6 +14,8 @@ type EventList struct {
 	Of                fleet.Key
 	Events            []fleet.Event
 	Page, Size, Total int
+	// Incomplete says why some are missing.
+	Incomplete string
 }
 
 func (l EventList) pageURL(v View, page int) templ.SafeURL {

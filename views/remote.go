@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"servescope/collector/fleet"
 	"servescope/collector/timeseries"
 )
 
@@ -40,9 +41,14 @@ func (v View) lapse(l timeseries.Lapse) string {
 	return fmt.Sprintf("They lack %s at times from %s to %s.", l.Source, at(l.From), at(l.To))
 }
 
-// recordingCaption counts the samples that are not in history.
+// recordingCaption says how much history there is, and counts the samples that are not in it.
 func recordingCaption(s timeseries.Status) string {
 	var words []string
+	if days := s.Held.Hours() / 24; days >= 1 {
+		words = append(words, fmt.Sprintf("History now holds %.1f days.", days))
+	} else if s.Held >= 2*time.Minute {
+		words = append(words, "History now holds "+fleet.FormatDuration(s.Held.Seconds())+".")
+	}
 	if s.WriteErr != nil {
 		words = append(words, fmt.Sprintf("Waiting for the store: %s, in %d %% of the buffer.",
 			plural(s.Waiting, "sample", "samples"), min(100, 100*s.WaitingBytes/s.BufferBytes)))

@@ -73,6 +73,7 @@ func runSteppedConsole() error {
 		return err
 	}
 	clock.ns.Store(request.At.UnixNano())
+	tuneGarbageCollector()
 	var cleanup closers
 	loop, routes, err := connectStepped(s, clock, &cleanup)
 	if err != nil {

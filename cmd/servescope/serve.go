@@ -41,6 +41,7 @@ func serve(ctx context.Context, s *settings, stdout, stderr io.Writer) (err erro
 	if err := cmp.Or(badAccess, badReceiver); err != nil {
 		return err
 	}
+	tuneGarbageCollector()
 	var cleanup closers
 	defer func() { err = errors.Join(err, cleanup.close()) }()
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"servescope/collector/fleet"
+	"servescope/collector/trace"
 )
 
 // Deprecated: Use [trace.Served].

@@ -237,3 +237,26 @@ func FuzzPage(f *testing.F) {
 		}
 	})
 }
+
+func TestSeriesThatHaveVanishedAreForgotten(t *testing.T) {
+	var tr tracker
+	for minute := range 100 {
+		page := fmt.Sprintf("vllm:generation_tokens_total{model_name=\"adapter-%d\"} 1\n", minute)
+		if _, _, err := tr.read(textPage(page), time.Unix(int64(60*minute), 0)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if held := max(len(tr.series), len(tr.byName), len(tr.lines)); held > 11 {
+		t.Errorf("it holds %d series, want those of the last 10 minutes", held)
+	}
+}
+
+func TestAPageOfManyModelsIsNamedByAFew(t *testing.T) {
+	var page string
+	for i := range 200 {
+		page += fmt.Sprintf("vllm:num_requests_running{model_name=\"m%03d\"} 1\n", i)
+	}
+	if target := afterPages(t, page); target.Model != "m000, m001, m002 and others" || len(target.AllModels) != 200 {
+		t.Errorf("the model is %.80q, of %d", target.Model, len(target.AllModels))
+	}
+}

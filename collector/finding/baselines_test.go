@@ -2,6 +2,7 @@ package finding
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"testing"
 	"time"
@@ -31,6 +32,7 @@ func (m memoryStore) Load(context.Context) (map[string][]byte, error) { return m
 
 func (m memoryStore) Save(_ context.Context, _ time.Time, baselines map[string][]byte) error {
 	maps.Copy(m, baselines)
+	maps.DeleteFunc(m, func(_ string, baseline []byte) bool { return baseline == nil })
 	return nil
 }
 
@@ -130,5 +132,23 @@ func TestAWindowInWhichTheLoadChangedIsNoYardstick(t *testing.T) {
 	for offset := 0; offset < 30; offset += 3 {
 		w, _ := loneWatch(t, memoryStore{})
 		w.run(180+offset, decoding(2, 0.06), onAll(gaugeAt(fleet.KVUsage, 0.35))).run(300, decoding(1, 0.185), onAll(gaugeAt(fleet.KVUsage, 0.77))).want("")
+	}
+}
+
+func TestOnlyTheLatestGoneInstancesKeepTheirBaselines(t *testing.T) {
+	const unwatched = `instance "other" "n0"`
+	store := memoryStore{unwatched: []byte("{}")}
+	w, save := loneWatch(t, store)
+	for i := range maxReleased + 50 {
+		named := onFirst(func(in *fleet.Instance) { in.ID = fmt.Sprint("pod-", i) })
+		w.run(36, usual, named)
+		save()
+		w.run(3, named, onFirst(func(in *fleet.Instance) { in.State, in.Engine, in.Liveness.GoneAt = fleet.Gone, nil, w.now }))
+	}
+	save()
+	// The last hour had fewer than maxReleased.
+	const lastHour = 3600 / 39
+	if saved, held := len(store), len(w.assessor.baselines.byName); saved < lastHour || max(saved, held) > lastHour+5 || store[unwatched] == nil {
+		t.Errorf("%d baselines are saved and %d in memory, want those of the last hour, and that of the Instance that is not watched", saved, held)
 	}
 }

@@ -39,8 +39,9 @@ func groupTargets(targets []Target) []*EngineGroup {
 	if len(targets) == 0 {
 		return nil
 	}
-	models, roles := map[string][]Target{}, map[Role][]Target{}
-	for _, t := range targets {
+	models, roles := map[string][]*Target{}, map[Role][]*Target{}
+	for i := range targets {
+		t := &targets[i]
 		if t.Model != "" {
 			models[t.Model] = append(models[t.Model], t)
 		}
@@ -51,14 +52,26 @@ func groupTargets(targets []Target) []*EngineGroup {
 	}
 	groups := []*EngineGroup{NewEngineGroup(WholeFleet, targets)}
 	for _, model := range slices.Sorted(maps.Keys(models)) {
-		groups = append(groups, NewEngineGroup(Scope{Kind: ModelScope, Name: model}, models[model]))
+		groups = append(groups, groups[0].part(Scope{Kind: ModelScope, Name: model}, models[model]))
 	}
 	for _, role := range Roles() {
 		if len(roles[role]) > 0 {
-			groups = append(groups, NewEngineGroup(Scope{Kind: RoleScope, Name: string(role)}, roles[role]))
+			groups = append(groups, groups[0].part(Scope{Kind: RoleScope, Name: string(role)}, roles[role]))
 		}
 	}
 	return groups
+}
+
+// part returns a group of some of the members. A Target takes kilobytes, so each is copied once at most.
+func (g *EngineGroup) part(scope Scope, members []*Target) *EngineGroup {
+	if len(members) == len(g.Members) {
+		return &EngineGroup{scope, g.Members, g.EngineTotals}
+	}
+	copies := make([]Target, len(members))
+	for i, t := range members {
+		copies[i] = *t
+	}
+	return NewEngineGroup(scope, copies)
 }
 
 // EngineGroup returns the group of a Scope, or nil if it has no targets.
@@ -116,10 +129,12 @@ func (in *Instance) TTFTP90() Reading {
 }
 
 // MemberList returns the members as a list that may be reordered, without copying them.
-func (g *EngineGroup) MemberList() []*Target {
-	list := make([]*Target, len(g.Members))
+func (g *EngineGroup) MemberList() []*Target { return pointersTo(g.Members) }
+
+func pointersTo(targets []Target) []*Target {
+	list := make([]*Target, len(targets))
 	for i := range list {
-		list[i] = &g.Members[i]
+		list[i] = &targets[i]
 	}
 	return list
 }

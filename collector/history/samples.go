@@ -40,13 +40,12 @@ func (b *sampleSet) addHost(scope fleet.Scope, cpuPct, gpuPct fleet.Reading, mem
 	b.add(scope, fleet.RDMATx, rdma.TxMbps)
 }
 
-// newSamples returns the values in next that were read after previous, which may be nil. Repeating an
+// newSamples appends the values in next that were read after previous, which may be nil. Repeating an
 // old value would draw a flat line through an outage.
-func newSamples(previous, next *fleet.Snapshot) []fleet.Sample {
+func newSamples(b sampleSet, previous, next *fleet.Snapshot) sampleSet {
 	if previous == nil {
 		previous = &fleet.Snapshot{}
 	}
-	var b sampleSet
 	changed := slices.ContainsFunc(next.ObservedProxies(), func(p *fleet.Proxy) bool {
 		before := previous.Proxy(p.Name)
 		return p.Health.Up() && (before == nil || !before.Health.ReadAt.Equal(p.Health.ReadAt))

@@ -14,6 +14,7 @@ type sink struct {
 	// previous is the last Snapshot given to Write, whether or not its samples could be stored.
 	previous     *fleet.Snapshot
 	labelsReadAt map[fleet.Scope]time.Time
+	buffer       sampleSet
 }
 
 // NewSink returns a Sink that appends to store whatever is new in each Snapshot. Nothing else may
@@ -24,7 +25,7 @@ func (*sink) Failure() string { return "History is not being recorded" }
 
 func (s *sink) Write(ctx context.Context, update source.Update) error {
 	next := update.Snapshot
-	samples := sampleSet(newSamples(s.previous, next))
+	samples := newSamples(s.buffer[:0], s.previous, next)
 	s.previous = next
 	if local, ok := s.store.backend.(*embedded); ok {
 		local.noteFleet(next.Summary.Listed(), countVanished(update.Events))
@@ -38,7 +39,9 @@ func (s *sink) Write(ctx context.Context, update source.Update) error {
 		samples.addWeights(next)
 		samples.addWatched(next)
 	}
-	return s.store.Append(ctx, next.At, append(samples, ofLabels...))
+	samples = append(samples, ofLabels...)
+	s.buffer = samples
+	return s.store.Append(ctx, next.At, samples)
 }
 
 func countVanished(events []fleet.Event) (n int) {

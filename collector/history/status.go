@@ -9,7 +9,13 @@ import (
 )
 
 // Status returns how recording has gone since the Store was opened.
-func (s *Store) Status() timeseries.Status { return s.tracker.current() }
+func (s *Store) Status() timeseries.Status {
+	status, now := s.tracker.current(), s.tracker.time()
+	if !status.Remote && !now.IsZero() {
+		status.Held = max(0, now.Sub(s.Oldest(now)))
+	}
+	return status
+}
 
 // warningLifetime is how long a warning about an event stays after that event last happened.
 const warningLifetime = time.Hour
@@ -74,6 +80,12 @@ func (t *statusTracker) update(change func(*timeseries.Status)) {
 
 func (t *statusTracker) countLost(why timeseries.Loss, samples int) {
 	t.update(func(s *timeseries.Status) { s.Lost[why] += samples })
+}
+
+func (t *statusTracker) time() time.Time {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.now
 }
 
 func (t *statusTracker) setTime(now time.Time) {

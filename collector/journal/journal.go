@@ -10,6 +10,7 @@ import (
 
 	"servescope/collector/archive"
 	"servescope/collector/datadir"
+	"servescope/collector/fleet"
 	"servescope/collector/internal/transition"
 	"servescope/collector/source"
 )
@@ -33,7 +34,7 @@ type Sink struct {
 // NewSink returns the Sink of an archive, and what the previous run left in it. The Sink works even
 // if that cannot be read, and says so in its Warnings.
 func NewSink(ctx context.Context, to *archive.Archive, retention time.Duration, now time.Time) (*Sink, source.PreviousRun) {
-	previous, eventsErr := recallEvents(ctx, to)
+	previous, eventsErr := recallEvents(ctx, to, to.CurrentStates)
 	if datadir.IsUnwritable(eventsErr) { // the first Write reports that
 		eventsErr = nil
 	}
@@ -42,8 +43,8 @@ func NewSink(ctx context.Context, to *archive.Archive, retention time.Duration, 
 	return &Sink{archive: to, retention: retention, instances: newSavedInstances(previous.Instances), recallErr: cmp.Or(instancesErr, eventsErr)}, previous
 }
 
-func recallEvents(ctx context.Context, from *archive.Archive) (previous source.PreviousRun, err error) {
-	if previous.StateChanges, err = from.CurrentStates(ctx); err == nil {
+func recallEvents(ctx context.Context, from *archive.Archive, states func(context.Context) ([]fleet.Event, error)) (previous source.PreviousRun, err error) {
+	if previous.StateChanges, err = states(ctx); err == nil {
 		previous.Findings, err = from.InterruptFindings(ctx, transition.ResumeWindow)
 	}
 	return previous, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"servescope/collector/fleet"
 	"servescope/collector/internal/exporters"
 	"servescope/collector/internal/promapi"
 	"servescope/collector/internal/scraped"

@@ -1,5 +1,7 @@
 package timeseries
 
+import "time"
+
 // Loss is why samples were not recorded.
 type Loss int
 
@@ -18,6 +20,8 @@ func (l Loss) String() string { return [...]string{"buffer_full", "refused", "cl
 type Status struct {
 	// Lost counts samples, by Loss.
 	Lost [lossKinds]int
+	// Held is how far the embedded store reaches back from its latest sample, within the retention.
+	Held time.Duration
 	// The rest is about a remote store. Waiting samples take up WaitingBytes of BufferBytes.
 	Remote                    bool
 	Sent, Waiting             int
