@@ -47,7 +47,7 @@ func TestGoneInstancesLeaveTheListsAndKeepTheirPages(t *testing.T) {
 		c.wantGone("", fleet.GoneListed, true)
 		c.wantGone(then, fleet.GoneListed, true)
 		c.wantText("/instances/pod-0", "Gone")
-		c.wantEvents("pod-0", "vanished joined")
+		c.wantEvents("pod-0", "joined vanished")
 		c.wantEvents("pod-300", "joined")
 		c.wantAllClear(true)
 		c.restart(time.Minute)

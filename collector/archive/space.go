@@ -13,6 +13,8 @@ const (
 	rewriteRetry   = time.Hour
 	// maxLogBytes is above the size at which SQLite starts to reuse its write-ahead log.
 	maxLogBytes = 8 << 20
+
+	enableShrinking = `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`
 )
 
 // fileUsage is in bytes.
@@ -81,7 +83,7 @@ func (a *Archive) allowShrinking(ctx context.Context) error {
 	if time.Since(a.rewriteFailedAt) < rewriteRetry || a.unwritable != nil {
 		return nil
 	}
-	_, err := a.db.ExecContext(ctx, `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`)
+	_, err := a.db.ExecContext(ctx, enableShrinking)
 	if a.emptyLog(ctx); err != nil {
 		a.rewriteFailedAt = time.Now()
 	}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -130,5 +131,37 @@ func TestBaselinesKeepToTheirSizeAndLoseThoseOfInstancesFirst(t *testing.T) {
 	check(t, err)
 	if size := sizeWithLog(path); size > limit*5/4 || kept["class a"] == nil || kept["instance 299"] == nil || kept["model deleted"] != nil {
 		t.Errorf("%d baselines take %d bytes, or the wrong ones are kept", len(kept), size)
+	}
+}
+
+// Each start of the write-ahead log is what a kill at some moment would leave.
+func TestAKillAtAnyPointOfTheUpgradeLosesNothing(t *testing.T) {
+	const instances = 40
+	path := newPath(t)
+	old, err := openSchema(t.Context(), path, migrations[:1])
+	check(t, err)
+	defer old.Close()
+	for second := range int64(instances / 10) {
+		churn(t, old, second+1)
+	}
+	old.emptyLog(t.Context())
+	file, err := os.ReadFile(path)
+	check(t, err)
+	check(t, old.migrate(t.Context(), migrations))
+	_, err = old.db.ExecContext(t.Context(), enableShrinking)
+	check(t, err)
+	log, err := os.ReadFile(path + "-wal")
+	check(t, err)
+
+	const step = 3 * 4096
+	for written := 0; written < len(log)+step; written += min(step, 2048+written/4) {
+		killed := filepath.Join(t.TempDir(), File)
+		check(t, errors.Join(os.WriteFile(killed, file, 0o600), os.WriteFile(killed+"-wal", log[:min(written, len(log))], 0o600)))
+		a := open(t, killed)
+		recalled, noInstances := a.Recall(t.Context(), time.Unix(0, 0), instances)
+		_, events, noEvents := a.Events(t.Context(), fleet.Key{}, always, 0, 1)
+		if err := errors.Join(noInstances, noEvents, a.Close()); err != nil || len(recalled) != instances || events != instances {
+			t.Fatalf("after %d of %d bytes: %d Instances and %d events, want %d (%v)", written, len(log), len(recalled), events, instances, err)
+		}
 	}
 }

@@ -91,13 +91,10 @@ func (t *EngineTotals) add(s Signal, contributors []*Target) {
 
 // withoutMirrors keeps one target of each set of mirrors: the original, unless only a mirror is up.
 func withoutMirrors(targets []Target) []*Target {
-	all := pointersTo(targets)
-	if !slices.ContainsFunc(all, func(t *Target) bool { return t.MirrorOf != "" }) {
-		return all
-	}
 	var kept []*Target
 	places := make(map[string]int, len(targets))
-	for _, t := range all {
+	for i := range targets {
+		t := &targets[i]
 		original := cmp.Or(t.MirrorOf, t.URL)
 		place, seen := places[original]
 		switch {

@@ -129,12 +129,10 @@ func (in *Instance) TTFTP90() Reading {
 }
 
 // MemberList returns the members as a list that may be reordered, without copying them.
-func (g *EngineGroup) MemberList() []*Target { return pointersTo(g.Members) }
-
-func pointersTo(targets []Target) []*Target {
-	list := make([]*Target, len(targets))
+func (g *EngineGroup) MemberList() []*Target {
+	list := make([]*Target, len(g.Members))
 	for i := range list {
-		list[i] = &targets[i]
+		list[i] = &g.Members[i]
 	}
 	return list
 }
