@@ -163,7 +163,11 @@ func (c *consoleReport) read(ctx context.Context) error {
 	} else if c.Past != nil && unrecorded.message != "" {
 		c.Notes = append(c.Notes, unrecorded.message)
 	}
-	return nil
+	trimmed, err := c.trimmedEvents(ctx, c.r, c.From)
+	if trimmed != "" {
+		c.Notes = append(c.Notes, trimmed)
+	}
+	return err
 }
 
 // sessionsIn returns the times that a part has a record of, in order.

@@ -39,13 +39,13 @@ func simulateTargets(t testing.TB, clock *simulatedClock, engines int) *churning
 }
 
 // BenchmarkHours runs large fleets through many compactions. Each hour has polls at the default interval
-// across its end, where the compactions are, and one a minute otherwise.
+// across its end, where the compactions are, and one every slowPoll otherwise.
 func BenchmarkHours(b *testing.B) {
 	for _, size := range []struct {
 		instances, engines int
 		fast               time.Duration
 		budgetMiB          float64
-	}{{1000, 0, 2 * time.Minute, 300}, {0, 1000, 2 * time.Minute, 600}, {10_000, 0, 0, 1536}} {
+	}{{1000, 0, 90 * time.Second, 300}, {0, 1000, 90 * time.Second, 600}, {10_000, 0, 0, 1536}} {
 		b.Run(fmt.Sprintf("%d-instances-%d-engines", size.instances, size.engines), func(b *testing.B) {
 			clock, args := newSimulatedClock(), []string{"--data-dir", b.TempDir()}
 			if size.engines > 0 {
@@ -58,7 +58,8 @@ func BenchmarkHours(b *testing.B) {
 			var peaks, seconds []float64
 			for hour := range *longHours {
 				before := c.cpuSeconds()
-				c.run(time.Hour-size.fast, slowPoll)
+				c.run(time.Hour-slowPoll, slowPoll)
+				c.run(slowPoll-size.fast, slowPoll-size.fast)
 				c.run(size.fast, defaultPoll)
 				c.body("/?range=7d")
 				peaks, seconds = append(peaks, c.takePeakMiB()), append(seconds, c.cpuSeconds()-before)
@@ -75,9 +76,9 @@ func BenchmarkHours(b *testing.B) {
 }
 
 // BenchmarkChurn compares 200 engines of which 30 are replaced each minute with 200 that stay. It measures
-// the last half hour at the default poll, and then restarts.
+// a further quarter of an hour at the default poll, and then restarts.
 func BenchmarkChurn(b *testing.B) {
-	const live, perMinute, measured = 200, 30, 30 * time.Minute
+	const live, perMinute, measured = 200, 30, 15 * time.Minute
 	units := []string{"peak-RSS-MiB", "CPU-s", "restart-CPU-s"}
 	var steady []float64
 	for _, churn := range []int{0, perMinute} {
@@ -87,7 +88,7 @@ func BenchmarkChurn(b *testing.B) {
 			args := []string{"--data-dir", dir, "--targets", targets.path}
 			c := startStepped(b, clock, args...)
 			c.beforePoll = func() { targets.replaceUpTo(int(clock.now().Sub(began).Minutes() * float64(churn))) }
-			c.run(time.Duration(*longGone/perMinute)*time.Minute, slowPoll)
+			c.run(time.Duration(*longGone/perMinute)*time.Minute+slowPoll, slowPoll)
 			before := c.cpuSeconds()
 			c.run(measured, defaultPoll)
 			c.body("/?range=7d")

@@ -40,7 +40,7 @@ const asSteppedConsole = "RUN_AS_STEPPED_CONSOLE"
 var profileDir = flag.String("long.profiles", "-", "a folder for the CPU and heap profiles of consoles on a simulated clock")
 
 // slowPoll is the time between the polls that only let time pass.
-const slowPoll = time.Minute
+const slowPoll = 3 * time.Minute
 
 type simulatedClock struct{ ns atomic.Int64 }
 
@@ -108,7 +108,7 @@ func connectStepped(s *settings, clock *simulatedClock, cleanup *closers) (*coll
 	}
 	for i, source := range options.Sources {
 		if _, scrapes := source.(*engine.Scraper); scrapes {
-			options.Sources[i] = engine.NewScraper(engine.Config{Interval: slowPoll, Polled: true, Client: client, Now: clock.now})
+			options.Sources[i] = engine.NewScraper(engine.Config{Interval: slowPoll / 2, Polled: true, Client: client, Now: clock.now})
 		}
 	}
 	stores, err := openStores(ctx, s, thresholds, log, cleanup, os.Stderr)

@@ -60,7 +60,7 @@ func BenchmarkFolderSize(b *testing.B) {
 	for _, load := range []struct {
 		engines, replaced int
 		duration, every   time.Duration
-	}{{200, 30, 5 * time.Hour, slowPoll}, {200, 2, 20 * time.Minute, defaultPoll}, {1000, 100, 30 * time.Minute, slowPoll}} {
+	}{{200, 30, 4 * time.Hour, time.Minute}, {200, 2, 20 * time.Minute, defaultPoll}, {1000, 100, 30 * time.Minute, time.Minute}} {
 		b.Run(fmt.Sprintf("%d-engines-%d-replaced-every-%s", load.engines, load.replaced, load.every), func(b *testing.B) {
 			largest, c := fillToTheLimit(b, limit, load.engines, load.replaced, load.duration, load.every)
 			c.stop()
