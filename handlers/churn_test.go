@@ -104,6 +104,7 @@ func TestWhatWasDeletedToMakeRoomIsSaid(t *testing.T) {
 	const deleted = "were deleted to stay within --retention-size"
 	wantPhrases(t, c.Body("/api/v1/events"), deleted)
 	c.wantText("/instances/pod-800", deleted)
+	wantPhrases(t, c.report(0, 2*time.Minute, "").Text(), deleted)
 }
 
 func TestChartsSayHowMuchHistoryThereIs(t *testing.T) {

@@ -165,7 +165,7 @@ func (c *consoleReport) read(ctx context.Context) error {
 	}
 	trimmed, err := c.trimmedEvents(ctx, c.r, c.From)
 	if trimmed != "" {
-		c.Notes = append(c.Notes, trimmed)
+		c.Notes, c.Doubt = append(c.Notes, trimmed), cmp.Or(c.Doubt, "some findings of that time were deleted to stay within --retention-size")
 	}
 	return err
 }

@@ -108,7 +108,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 
 	flags.Var(program.Text(&s.dataDir), "data-dir", "`folder` for history and the archive")
 	flags.Var(&s.retention, "retention", "how long history and live requests are kept")
-	flags.Var(&s.retentionSize, "retention-size", "how large history and live requests may grow together")
+	flags.Var(&s.retentionSize, "retention-size", "how large the data folder may grow, apart from imports")
 	s.remote.register(flags)
 }
 
