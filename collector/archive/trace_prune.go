@@ -11,9 +11,6 @@ const (
 	maxPendingAge = 30 * time.Second
 	// A step of pruning takes a sixteenth of the requests, within these bounds.
 	minPruneStep, maxPruneStep = 16, 2048
-	// smallFileBytes can be rewritten in a moment.
-	smallFileBytes = 32 << 20
-	rewriteRetry   = time.Hour
 )
 
 // budget divides the size that traces.db may have, with its write-ahead log.
@@ -31,20 +28,6 @@ func (b budget) logBytes() int64 { return min(b.bytes/10, 16<<20) }
 
 // dataBytes leaves room for the log, and for one more batch.
 func (b budget) dataBytes() int64 { return b.bytes - b.logBytes() - int64(b.batchBytes()) }
-
-// fileUsage is in bytes.
-type fileUsage struct {
-	used, free, page int64
-	// canShrink is SQLite's auto_vacuum.
-	canShrink bool
-}
-
-func (l *liveStore) usage(ctx context.Context) (u fileUsage, err error) {
-	err = l.main.db.QueryRowContext(ctx, `
-		SELECT (page_count - freelist_count) * page_size, freelist_count * page_size, page_size, auto_vacuum > 0
-		FROM pragma_page_count, pragma_freelist_count, pragma_page_size, pragma_auto_vacuum`).Scan(&u.used, &u.free, &u.page, &u.canShrink)
-	return u, err
-}
 
 // Prune deletes the live requests that came before a time, makes the rest fit into maxBytes, and gives free
 // space back to the file system. Later writes keep to maxBytes too. It works in short steps, so that it does not
@@ -119,7 +102,7 @@ type roomPlan struct {
 
 // freeSome samples or deletes some requests if they are over the budget, and reports whether it did.
 func (l *liveStore) freeSome(ctx context.Context) (bool, error) {
-	usage, err := l.usage(ctx)
+	usage, err := l.main.usage(ctx)
 	if err != nil || usage.used <= l.budget.dataBytes() {
 		return false, err
 	}
@@ -147,7 +130,7 @@ func (l *liveStore) freeSome(ctx context.Context) (bool, error) {
 // shrink gives some free pages back, and reports whether there may be more. It leaves those that the next
 // writes will use.
 func (l *liveStore) shrink(ctx context.Context) (more bool, err error) {
-	usage, err := l.usage(ctx)
+	usage, err := l.main.usage(ctx)
 	if err != nil {
 		return false, err
 	}
