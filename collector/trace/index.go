@@ -161,7 +161,7 @@ type Selection struct {
 	// Matching counts all Rows that pass the filter, and Start and End bound them.
 	Matching   int
 	Start, End Stamp
-	// Running counts the matching Rows that ran in each of 400 equal steps from Start to End.
+	// Running has the most matching Rows that ran at once, in each of 400 equal steps from Start to End.
 	Running []int
 }
 
@@ -277,18 +277,29 @@ func (x *Index) inOrder(o ordering) []*Entry {
 	return x.sorted[o]
 }
 
+// countRunning finds the most rows that ran at the same instant, within each step.
 func (s *selection) countRunning() {
 	const steps = 400
 	step := func(at Stamp) int { return int(at.Sub(s.start) / (s.end.Sub(s.start)/steps + 1)) }
-	s.running = make([]int, steps+1)
-	for _, e := range s.entries {
-		s.running[step(e.Start)]++
-		s.running[step(e.Done)+1]--
+	starts, ends := make([]Stamp, len(s.entries)), make([]Stamp, len(s.entries))
+	for i, e := range s.entries {
+		starts[i], ends[i] = e.Start, max(e.Done, e.Start+1) // one without a length still shows
 	}
-	for i := 1; i < steps; i++ {
-		s.running[i] += s.running[i-1]
+	slices.Sort(starts)
+	slices.Sort(ends)
+	s.running = make([]int, steps)
+	for running, from := 0, s.start; len(ends) > 0; {
+		at, change := ends[0], -1
+		if len(starts) > 0 && starts[0] < at {
+			at, change, starts = starts[0], 1, starts[1:]
+		} else {
+			ends = ends[1:]
+		}
+		for i := step(from); at > from && i <= min(step(at-1), steps-1); i++ {
+			s.running[i] = max(s.running[i], running)
+		}
+		running, from = running+change, at
 	}
-	s.running = s.running[:steps]
 }
 
 func (c filterKey) matcher() func(*Entry) bool {
