@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -186,4 +187,47 @@ func TestWithoutAReceiverTheAlertsPageNamesTheFlags(t *testing.T) {
 	c.wantText("/alerts", "--alertmanager", "--webhook")
 	c.want("the status of a test", c.Submit("/api/v1/alerts/test").Status, http.StatusConflict)
 	wantNoPhrases(t, c.Body("/metrics"), "servescope_alerts_")
+}
+
+func TestAModelWhoseEnginesAreDownKeepsItsIncidentAcrossARestart(t *testing.T) {
+	t.Parallel()
+	for down, place := range map[int]string{2: "a, began source_down b", 5: "chat"} {
+		f := newLabelledFleet(t)
+		webhook := f.addWebhook()
+		var engines []*fake.Server
+		for _, id := range []string{"a", "b", "c", "d", "e"} {
+			engines = append(engines, f.add(id, 20, "team: search"))
+		}
+		f.start().run(time.Minute)
+		for _, engine := range engines[:down] {
+			engine.Break(fake.Status(http.StatusBadGateway))
+		}
+		f.run(time.Minute)
+		f.restart(time.Minute)
+		f.run(pastResume)
+		f.wantStory(webhook, "began source_down "+place)
+	}
+}
+
+func TestAHangThatTakesLongToProveIsNotResolvedByARestart(t *testing.T) {
+	t.Parallel()
+	c := newConsole(t)
+	var works atomic.Bool
+	var tokens int
+	webhook, engine := c.addWebhook(), c.addEngine(func(float64) string {
+		if works.Load() {
+			tokens += 100
+		}
+		return fmt.Sprintf("vllm:num_requests_running 1\nvllm:generation_tokens_total %d\n", tokens)
+	})
+	c.start().run(6 * time.Minute)
+	c.restart(poll)
+	c.run(6 * time.Minute)
+	story := "began stalled " + engine.Address
+	c.wantStory(webhook, story)
+
+	works.Store(true)
+	c.restart(poll)
+	c.run(pastResume)
+	c.wantStory(webhook, story+", ended stalled "+engine.Address)
 }

@@ -143,7 +143,7 @@ func (a *alertmanager) firesAgain(earlier *alert) bool {
 func (a *alertmanager) firing(in *incident, now time.Time) postableAlert {
 	found, status := in.latest, ""
 	switch {
-	case in.listedAt.IsZero():
+	case in.isRecalled():
 		status = "Unconfirmed since servescope restarted."
 	case !found.UnconfirmedSince.IsZero():
 		status = "Unconfirmed since " + clock(found.UnconfirmedSince) + ": its evidence cannot be read."
@@ -154,7 +154,7 @@ func (a *alertmanager) firing(in *incident, now time.Time) postableAlert {
 }
 
 func (a *alertmanager) resolve(c *change) postableAlert {
-	status := endingSentences[c.Ending]
+	status := c.whyEnded()
 	if c.After != nil {
 		next := c.After.Finding
 		status = fmt.Sprintf("It is not over. It goes on as %s (%s) on %s.", next.Rule, next.Severity, placeName(next.Place))

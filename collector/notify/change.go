@@ -2,6 +2,7 @@ package notify
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"servescope/collector/fleet"
@@ -43,7 +44,7 @@ const (
 	// inTransition is for an Instance that is starting or terminating, to which few rules apply.
 	inTransition ending = "in_transition"
 	unwatched    ending = "unwatched"
-	// notFoundAgain is for one that ended while servescope was stopped.
+	// notFoundAgain is for one that held when servescope stopped, and was not seen since.
 	notFoundAgain ending = "not_found_again"
 )
 
@@ -54,6 +55,9 @@ var endingSentences = map[ending]string{
 	unwatched:     "servescope no longer watches it.",
 	notFoundAgain: "It was not found again after a restart of servescope.",
 }
+
+// rulesOnThePast compare with earlier readings that a restart forgets, and so may not find again what still holds.
+var rulesOnThePast = []string{"acceptance_drop", "cache_hit_drop", "cpu_starved", "gpu_fault", "link_degraded", "no_traffic", "slow_revision"}
 
 // change is one entry of a receiver's queue. Once queued it never changes.
 type change struct {
@@ -78,6 +82,14 @@ func (c *change) subject() *alert {
 
 // isLast reports whether the incident has no further changes.
 func (c *change) isLast() bool { return c.Event == ended || c.Event == merged }
+
+// whyEnded is empty unless the incident ended.
+func (c *change) whyEnded() string {
+	if c.Ending == notFoundAgain && slices.Contains(rulesOnThePast, c.Before.Finding.Rule) {
+		return endingSentences[c.Ending] + " It may still hold: its rule compares with earlier readings, which a restart forgets."
+	}
+	return endingSentences[c.Ending]
+}
 
 func placeName(place fleet.Place) string { return cmp.Or(place.Name, place.Instance.ID) }
 

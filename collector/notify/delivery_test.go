@@ -168,3 +168,31 @@ func TestUsersTextStaysTextInSlack(t *testing.T) {
 		t.Errorf("the text has %d bytes", len(text))
 	}
 }
+
+func TestAMessageThatWasAcceptedIsNotRepeatedWhateverTheReplyHolds(t *testing.T) {
+	for name, answer := range map[string]func(http.ResponseWriter){
+		"long":    func(w http.ResponseWriter) { _, _ = w.Write(make([]byte, 2<<20)) },
+		"cut off": func(w http.ResponseWriter) { w.Header().Set("Content-Length", "10") },
+	} {
+		r := newRig(t)
+		r.webhook.Break(func(w http.ResponseWriter, _ *http.Request, _ string) bool { answer(w); return true })
+		r.show(time.Minute, slow)
+		wantCount(t, "requests with a reply that is "+name, r.webhook.Requests(), 1)
+	}
+}
+
+func TestAServerThatEchoesTheRequestDoesNotGiveTheURLAway(t *testing.T) {
+	r := newRig(t)
+	r.webhook.URL += "/hook-secret?key=query-secret"
+	r.restart()
+	r.webhook.Break(func(w http.ResponseWriter, request *http.Request, _ string) bool {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			fmt.Fprintf(conn, "POST %s HTTP/1.1\r\n", request.RequestURI)
+			conn.Close()
+		}
+		return true
+	})
+	r.show(poll, slow)
+	consoletest.WantPhrases(t, fmt.Sprint(r.Warnings()), "malformed HTTP")
+	consoletest.WantNoPhrases(t, fmt.Sprint(r.Warnings()), "hook-secret", "query-secret")
+}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"servescope/collector/fleet"
-	"servescope/collector/internal/transition"
 )
 
 // easeAfter is how long a critical incident must have been only a warning before its alert says so.
@@ -24,9 +23,10 @@ type incident struct {
 	heldAt time.Time
 	// severeAt is when it last had the severity of its alert.
 	severeAt time.Time
-	// listedAt is the last poll at which its finding was a lead. It is zero for an incident of the previous
-	// run that has not been found again, and observableSince is when the evidence for that came back.
-	listedAt, observableSince time.Time
+	// listedAt is the last poll of this run at which its finding was a lead.
+	listedAt time.Time
+	// observableSince is when the evidence for a recalled incident came back.
+	observableSince time.Time
 	// symptomAt is the last poll at which one of its symptoms stood by itself, which keeps it open.
 	symptomAt time.Time
 }
@@ -41,12 +41,8 @@ type stored struct {
 
 func (in *incident) key() fleet.FindingKey { return in.Alert.Finding.Key() }
 
-// part is a finding that is folded under an incident's, or was until lately.
-type part struct {
-	of *incident
-	// until is when it stops counting as one, if it is not folded again.
-	until time.Time
-}
+// isRecalled reports whether it is of the previous run, and has not been found again.
+func (in *incident) isRecalled() bool { return in.listedAt.IsZero() }
 
 // tracker turns Snapshots into the changes of incidents. It does no I/O.
 type tracker struct {
@@ -77,6 +73,7 @@ func (t *tracker) recall(s *stored, now time.Time) {
 // observe returns what has changed since the last Snapshot, and whether there is anything to store.
 func (t *tracker) observe(s *fleet.Snapshot) (changes []*change, modified bool) {
 	t.places, t.listing, t.changes, t.modified = newPlaces(s), newListing(s), nil, false
+	t.foldGroups()
 	for _, found := range t.listing.leads {
 		if in := t.open[found.Key()]; in != nil {
 			t.follow(in, found)
@@ -88,7 +85,7 @@ func (t *tracker) observe(s *fleet.Snapshot) (changes []*change, modified bool) 
 		t.checkEnd(in)
 	}
 	maps.DeleteFunc(t.parts, func(_ fleet.FindingKey, p part) bool {
-		return t.open[p.of.key()] != p.of || s.At.After(p.until) && !p.of.listedAt.IsZero()
+		return t.open[p.of.key()] != p.of || s.At.After(p.until) && !p.of.isRecalled()
 	})
 	changes, t.places, t.listing, t.changes = t.changes, nil, nil, nil
 	return changes, t.modified || len(changes) > 0
@@ -126,7 +123,7 @@ func (t *tracker) adopt(found fleet.Finding) *incident {
 		return t.lead(slices.MinFunc(symptoms, olderFirst), found, changed)
 	}
 	// A symptom may outlast its cause for a while, and after a restart it may be found first.
-	if p, wasPart := t.parts[found.Key()]; wasPart {
+	if p, wasPart := t.formerPart(found.Key()); wasPart {
 		switch {
 		case !t.At.After(p.until) && found.Severity <= p.of.Alert.Finding.Severity:
 			p.of.symptomAt = t.At
@@ -185,17 +182,6 @@ func (a *alert) withSeverityOf(found fleet.Finding, at time.Time) *alert {
 	return &alert{Incident: a.Incident, Finding: found, Labels: labels, At: at}
 }
 
-func (t *tracker) noteParts(in *incident) {
-	var grew bool
-	for _, key := range t.listing.parts[in.key()] {
-		grew = grew || t.parts[key].of != in
-		t.parts[key] = part{in, t.At.Add(transition.SymptomLag)}
-	}
-	if grew {
-		in.stored, t.modified = &stored{in.Alert, t.listing.parts[in.key()], in.Evidence}, true
-	}
-}
-
 // checkEnd looks at an incident whose finding is not a lead in this Snapshot.
 func (t *tracker) checkEnd(in *incident) {
 	last := &change{Event: ended, At: t.At, Before: in.Alert, Until: cmp.Or(in.latest.RecoveringSince, in.heldAt)}
@@ -207,8 +193,9 @@ func (t *tracker) checkEnd(in *incident) {
 		return
 	case !t.canObserve(in):
 		in.observableSince = time.Time{}
+		t.keepParts(in)
 		return
-	case !in.listedAt.IsZero():
+	case !in.isRecalled():
 		last.Ending = t.endingOf(in, recovered)
 	default:
 		if in.observableSince = cmp.Or(in.observableSince, t.At); t.At.Sub(in.observableSince) < t.timeToFindAgain(in) {

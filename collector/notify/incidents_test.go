@@ -2,9 +2,12 @@ package notify
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"servescope/collector/finding"
 	"servescope/collector/fleet"
 	"servescope/collector/internal/storedtest"
 	"servescope/handlers/consoletest"
@@ -156,4 +159,71 @@ func TestLabelsAreValidAndKeepEveryValue(t *testing.T) {
 func TestStoredFieldsKeepTheirNamesAndTypes(t *testing.T) {
 	var asJSON storedtest.Format
 	storedtest.Check(t, asJSON.Fields(t, "incident", stored{}), asJSON.Fields(t, "queue", change{}), asJSON.Fields(t, "receiver", storedReceiver{}))
+}
+
+// onModel returns a finding on the model chat, and its parts on two Instances.
+func onModel(rule string, symptoms ...string) []fleet.Finding {
+	findings := []fleet.Finding{{Rule: rule, Place: fleet.Place{Name: "chat"}, Severity: fleet.Warning}}
+	for _, id := range []string{"a", "b"} {
+		found := on(id, rule, fleet.Warning)
+		for _, symptom := range symptoms {
+			found.Symptoms = append(found.Symptoms, on(id, symptom, fleet.Warning))
+		}
+		found.PartOf, findings[0].Symptoms = findings[0].Place, found.Symptoms
+		findings = append(findings, found)
+	}
+	return findings
+}
+
+func TestAModelsIncidentGoesOnWhenItsCauseIsFoundAndWhenThatEnds(t *testing.T) {
+	r := newRig(t)
+	r.show(time.Minute, onModel("queue_buildup")...)
+	r.show(5*time.Minute, onModel("kv_pressure", "queue_buildup")...)
+	r.wantFiring("kv_pressure chat warning")
+	r.show(time.Minute, onModel("queue_buildup")...)
+	r.wantFiring("kv_pressure chat warning")
+	r.show(2*time.Minute, onModel("queue_buildup")...)
+	r.show(poll)
+	r.wantStory("began queue_buildup chat, changed kv_pressure chat, changed queue_buildup chat, ended queue_buildup chat")
+}
+
+func TestAModelsIncidentGoesOnUnderTheFaultsOfItsInstances(t *testing.T) {
+	r := newRig(t)
+	r.show(time.Minute, onModel("slow_decode")...)
+	r.show(time.Minute, throttled, on("b", "gpu_throttled", fleet.Critical, on("b", "slow_decode", fleet.Warning)))
+	r.wantStory("began slow_decode chat, changed gpu_throttled a, began gpu_throttled b")
+}
+
+func TestASymptomThatIsFoundFirstAfterARestartAndALongOutageIsNoNews(t *testing.T) {
+	r := newRig(t)
+	r.show(time.Minute, throttled)
+	r.restart()
+	r.instances["a"] = fleet.Instance{State: fleet.Unknown}
+	r.show(2 * timeToResume)
+	r.instances["a"] = fleet.Instance{State: fleet.Alive}
+	r.show(time.Minute, slow)
+	r.show(time.Minute, throttled)
+	r.wantStory("began gpu_throttled a")
+}
+
+func TestAnEndAfterARestartSaysIfTheRuleCouldNotHaveFoundItAgain(t *testing.T) {
+	for rule, mayHold := range map[string]bool{"cache_hit_drop": true, "queue_buildup": false} {
+		r := newRig(t)
+		r.show(poll, on("a", rule, fleet.Warning))
+		r.restart()
+		r.show(2 * timeToResume)
+		for _, told := range []string{r.lastText(), fmt.Sprint(consoletest.Accepted[[]postableAlert](r.manager))} {
+			if strings.Contains(told, "It may still hold") != mayHold {
+				t.Errorf("%s: got %s", rule, told)
+			}
+		}
+	}
+}
+
+func TestTheRulesThatAreNamedHereExist(t *testing.T) {
+	for _, rule := range slices.Concat(rulesOnThePast, livenessRules, []string{stalledRule}) {
+		if !slices.Contains(finding.Rules, rule) {
+			t.Errorf("there is no rule %s", rule)
+		}
+	}
 }

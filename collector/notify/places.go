@@ -7,7 +7,7 @@ import (
 	"servescope/collector/fleet"
 )
 
-const sourceDownRule = "source_down"
+const sourceDownRule, stalledRule = "source_down", "stalled"
 
 var livenessRules = []string{sourceDownRule, "instance_stale", "pool_empty"}
 
@@ -69,9 +69,9 @@ func (p *places) evidenceOf(place fleet.Place) evidence {
 // canObserve reports whether the absence of an incident's finding means anything. Within a run the rules
 // keep a finding whose evidence is away. After a restart they know nothing of it, so that is judged here.
 func (p *places) canObserve(open *incident) bool {
-	key, recalled := open.key(), open.listedAt.IsZero()
+	key := open.key()
 	if key.Place.Name != "" {
-		return p.canObserveGroup(key.Place, open.Parts)
+		return p.canObserveGroup(open)
 	}
 	in := p.Instance(key.Place.Instance)
 	switch {
@@ -81,10 +81,12 @@ func (p *places) canObserve(open *incident) bool {
 		return true
 	case in.State != fleet.Alive:
 		return false
-	case !recalled:
+	case !open.isRecalled():
 		return true
 	case key.Rule == sourceDownRule:
 		return !p.sources().failing[in.Key]
+	case mayStillHang(open, in):
+		return false
 	}
 	// Evidence that no source supplies any more will not come back, and is not waited for.
 	had, has, anyDown := open.Evidence, p.evidenceOf(key.Place), p.sources().anyDown
@@ -94,21 +96,34 @@ func (p *places) canObserve(open *incident) bool {
 }
 
 // canObserveGroup is for a source, which must be up, or for a model, most of whose Instances must be read.
-func (p *places) canObserveGroup(place fleet.Place, parts []fleet.FindingKey) bool {
+func (p *places) canObserveGroup(open *incident) bool {
+	place := open.key().Place
 	if up, isSource := p.sources().isUp[place]; isSource {
 		return up
 	}
-	members := p.membersOf(place, parts)
+	members := p.membersOf(place, open.Parts)
 	if len(members) == 0 {
 		return !p.sources().listerIsDown
 	}
 	var unread int
 	for _, in := range members {
-		if !in.InTransition() && (in.State != fleet.Alive || in.Engine != nil && in.Engine.Up == 0) {
+		if !in.InTransition() && (in.State != fleet.Alive || in.Engine != nil && in.Engine.Up == 0 || mayStillHang(open, in)) {
 			unread++
 		}
 	}
 	return 2*unread < len(members)
+}
+
+// mayStillHang reports whether an engine that had stalled before a restart holds requests, and has shown no work.
+// The rule may need longer than any other to be sure of that.
+func mayStillHang(open *incident, in *fleet.Instance) bool {
+	if !open.isRecalled() || open.key().Rule != stalledRule || in.Engine == nil {
+		return false
+	}
+	worked := slices.ContainsFunc([]fleet.Signal{fleet.Progress, fleet.OutputTokens, fleet.PromptTokens, fleet.RequestsDone}, func(counter fleet.Signal) bool {
+		return in.Engine.Minute.View().Increase(counter).AtLeast(1)
+	})
+	return !worked && (in.Gauge(fleet.Running).AtLeast(1) || in.Gauge(fleet.Waiting).AtLeast(1))
 }
 
 // membersOf returns the listed Instances that have a part in a group's finding, or else those of its model.

@@ -1,7 +1,6 @@
 package notify
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -96,7 +95,7 @@ func (r *receiver) post(ctx context.Context, client *upstream.Client, body any) 
 	if err != nil {
 		return err
 	}
-	_, err = client.Post(ctx, upstream.Request{Address: r.address, Accept: "*/*", Timeout: requestTimeout, LimitMiB: 1}, document, new(bytes.Buffer))
+	_, err = client.Post(ctx, upstream.Request{Address: r.address, Accept: "*/*", Timeout: requestTimeout}, document, nil)
 	if err == nil {
 		return nil
 	}

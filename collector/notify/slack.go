@@ -119,7 +119,7 @@ func inFull(c *change, link string) string {
 		add("*Effects:* ", symptomsOf(found))
 		add("*Next:* ", found.Advice)
 	} else if c.Ending != recovered {
-		add("", endingSentences[c.Ending])
+		add("", c.whyEnded())
 	}
 	footer := []string{slackLink(link, "Open in servescope"), found.Rule}
 	if model := c.subject().Labels["model"]; model != "" && model != found.Place.Name {
@@ -144,7 +144,7 @@ func digest(changes []*change, link string) string {
 	for _, c := range changes[:min(len(changes), maxListed)] {
 		line := "\n• " + headline(c)
 		if c.Event == ended && c.Ending != recovered {
-			line += " " + endingSentences[c.Ending]
+			line += " " + c.whyEnded()
 		}
 		if len(text)+len(line)+len(link) > maxTextBytes-400 {
 			break

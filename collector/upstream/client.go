@@ -74,6 +74,7 @@ func (c *Client) Get(ctx context.Context, req Request, body *bytes.Buffer) (http
 }
 
 // Post sends a document, which is JSON unless the Header says otherwise. It takes any 2xx reply, and reads it as Get does.
+// With a nil body the status is all that counts, so a document that was taken is never reported as failed.
 func (c *Client) Post(ctx context.Context, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {
 	return c.send(ctx, http.MethodPost, req, document, body)
 }
@@ -89,7 +90,7 @@ func (c *Client) send(ctx context.Context, method string, req Request, document 
 	if advice := c.advise(&req.Address.url, err); advice != "" {
 		err = fmt.Errorf("%w (%s)", err, advice)
 	}
-	return nil, withoutHost(req.Address, err)
+	return nil, withoutSecretURL(req.Address, err)
 }
 
 func (c *Client) exchange(ctx context.Context, method string, req Request, document []byte, body *bytes.Buffer) (http.Header, error) {
@@ -111,7 +112,9 @@ func (c *Client) exchange(ctx context.Context, method string, req Request, docum
 	if accepted := method == http.MethodPost && reply.StatusCode/100 == 2; !accepted && reply.StatusCode != http.StatusOK {
 		return nil, newRefusal(reply, secretsSent(req.Address, request.Header, reply.Request))
 	}
-
+	if body == nil {
+		return reply.Header, nil
+	}
 	if err := readBody(reply, req.LimitMiB, body); err != nil {
 		return nil, err
 	}

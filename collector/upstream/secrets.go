@@ -28,12 +28,13 @@ type redactedError struct {
 func (e redactedError) Error() string { return e.text }
 func (e redactedError) Unwrap() error { return e.cause }
 
-// withoutHost hides a secret URL's host, which errors of the network and of TLS name.
-func withoutHost(to Address, err error) error {
+// withoutSecretURL hides the parts of a secret URL. Errors of the network and of TLS name its host, and the error for
+// a reply that is not HTTP quotes that reply, which may echo the path.
+func withoutSecretURL(to Address, err error) error {
 	if to.alias == "" {
 		return err
 	}
-	return redactedError{redactor([]string{to.url.Host, to.url.Hostname()})(err.Error()), err}
+	return redactedError{redactor(secretsSent(to, nil, nil))(err.Error()), err}
 }
 
 // secretsSent returns the secret parts of the operator's URL, and the values of the headers that were sent besides our own.

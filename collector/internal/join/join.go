@@ -72,6 +72,7 @@ func (j *Joiner) Join(now time.Time, observations []source.Observation, discover
 	merged := j.joinEngines(s, all.Engines)
 	all.Engines = j.lifecycles.apply(s, all.Engines, discoveries)
 	j.registry.completePods(s)
+	j.registry.keepModels(s)
 	merged = slices.Concat(merged, j.joinHosts(s, all.Hosts, all.Local), j.joinExporters(s, all.Exporters))
 	s.Instances = append(s.Instances, j.registry.absent(s, isPlaceholder)...)
 	joinOutcomes(s, outcomes)
