@@ -117,6 +117,17 @@ type checkJSON struct {
 	Needs   *string `json:"needs"`
 }
 
+func describeChecks(checks []fleet.Check) []checkJSON {
+	described := []checkJSON{}
+	for _, check := range checks {
+		if check.Checked == check.Applies {
+			check.Needs = ""
+		}
+		described = append(described, checkJSON{check.Name, check.Checked, check.Applies, orNull(check.Needs)})
+	}
+	return described
+}
+
 type gapJSON struct {
 	FromS fleet.Reading `json:"from_s"`
 	ToS   fleet.Reading `json:"to_s"`
@@ -154,13 +165,7 @@ func (s *server) findingsJSON(ctx context.Context, r *request) (findingsReply, e
 		err = s.fillFindings(ctx, r, &list)
 	}
 	reply := findingsReply{Total: list.Total(), Page: list.Page, Limit: list.Size, Simulated: r.Demo, Findings: []episodeJSON{}}
-	reply.AllClear, reply.Checks, reply.Incomplete = r.AllClear(), []checkJSON{}, orNull(list.Incomplete)
-	for _, check := range r.Checks {
-		if check.Checked == check.Applies {
-			check.Needs = ""
-		}
-		reply.Checks = append(reply.Checks, checkJSON{check.Name, check.Checked, check.Applies, orNull(check.Needs)})
-	}
+	reply.AllClear, reply.Checks, reply.Incomplete = r.AllClear(), describeChecks(r.Checks), orNull(list.Incomplete)
 	for _, found := range list.Current {
 		reply.Findings = append(reply.Findings, describeEpisode(fleet.Episode{Finding: found, LastSeen: r.At}, views.CurrentFindings))
 	}

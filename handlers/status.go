@@ -53,14 +53,3 @@ func statusJSON(_ context.Context, r *request) (statusReply, error) {
 	}
 	return reply, err
 }
-
-func describeChecks(checks []fleet.Check) []checkJSON {
-	described := []checkJSON{}
-	for _, check := range checks {
-		if check.Checked == check.Applies {
-			check.Needs = ""
-		}
-		described = append(described, checkJSON{check.Name, check.Checked, check.Applies, orNull(check.Needs)})
-	}
-	return described
-}

@@ -24,12 +24,17 @@ const (
 	// maxStatusAge is how old a console's last poll may be, for what it says to count.
 	maxStatusAge  = 2 * time.Minute
 	askAgainAfter = time.Second
+	// defaultHold is twice the time for which a fault must hold before its rule fires.
+	defaultHold = 30 * time.Second
 )
 
 type statusFlags struct {
 	server string
-	asJSON bool
-	wait   time.Duration
+	// byDataDir is set if the operator named a data folder, for which no other console may answer.
+	byDataDir bool
+	asJSON    bool
+	// wait is how long an all-clear may take to begin, and hold how long it must then last.
+	wait, hold time.Duration
 }
 
 func newStatusCommand(s *settings) *cobra.Command {
@@ -43,6 +48,10 @@ It exits 0 on an all-clear, 2 with any warning, and 1 if it could not tell.`,
   servescope status --server https://ops.example.com/servescope --wait 10m`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			given.byDataDir = command.Flags().Changed("data-dir")
+			if given.wait == 0 && !command.Flags().Changed("for") {
+				given.hold = 0
+			}
 			return printStatus(command.Context(), s, given, command.OutOrStdout())
 		},
 	}
@@ -52,14 +61,14 @@ It exits 0 on an all-clear, 2 with any warning, and 1 if it could not tell.`,
 	flags.Var(program.Text(&s.access.Token), "token", "that console's `secret`")
 	flags.BoolVar(&given.asJSON, "json", false, "print JSON")
 	flags.DurationVar(&given.wait, "wait", 0, "keep asking for up to this long, until there is an all-clear")
+	flags.DurationVar(&given.hold, "for", defaultHold, "how long the all-clear must last, with --wait")
 	flags.Var(program.Text(&s.dataDir), "data-dir", "`folder` of the console to ask")
 	s.registerHTTPConfig(flags)
 	return command
 }
 
 func printStatus(ctx context.Context, s *settings, given statusFlags, stdout io.Writer) error {
-	console, err := upstream.ParseAddress(cmp.Or(given.server, runningConsole(s.dataDir), s.listen))
-	if err != nil {
+	if _, err := upstream.ParseAddress(given.server); given.server != "" && err != nil {
 		return fmt.Errorf("--server: %w", err)
 	}
 	client, err := s.newClient()
@@ -67,15 +76,14 @@ func printStatus(ctx context.Context, s *settings, given statusFlags, stdout io.
 		return err
 	}
 	defer client.Close()
-	request := upstream.Request{Address: console.Join("/api/v1/status?words=1"), Accept: "application/json", Timeout: statusTimeout, LimitMiB: 32}
-	if given.asJSON {
-		request.Address = console.Join("/api/v1/status")
-	}
-	if s.access.Token != "" {
-		request.Header = http.Header{"Authorization": {"Bearer " + s.access.Token}}
-	}
 
-	status, err := awaitAllClear(ctx, given.wait, func() (*consoleStatus, error) { return askStatus(ctx, client, request) })
+	status, err := awaitAllClear(ctx, given.wait, given.hold, func() (*consoleStatus, error) {
+		request, err := statusRequest(s, given)
+		if err != nil {
+			return nil, err
+		}
+		return askStatus(ctx, client, request)
+	})
 	if err != nil {
 		return fmt.Errorf("cannot tell: %s", printable(err.Error()))
 	}
@@ -94,11 +102,37 @@ func printStatus(ctx context.Context, s *settings, given statusFlags, stdout io.
 	return nil
 }
 
-// awaitAllClear returns the last answer. It also waits for a console that is starting, but not for a token to become right.
-func awaitAllClear(ctx context.Context, wait time.Duration, ask func() (*consoleStatus, error)) (*consoleStatus, error) {
-	for deadline := time.Now().Add(wait); ; {
+// statusRequest looks for the console each time, since one that is starting has no URL yet.
+func statusRequest(s *settings, given statusFlags) (upstream.Request, error) {
+	server := cmp.Or(given.server, runningConsole(s.dataDir))
+	if server == "" && given.byDataDir {
+		return upstream.Request{}, fmt.Errorf("no console runs on %s: start one, or name it with --server", s.dataDir)
+	}
+	console, err := upstream.ParseAddress(cmp.Or(server, s.listen))
+	request := upstream.Request{Address: console.Join("/api/v1/status"), Accept: "application/json", Timeout: statusTimeout, LimitMiB: 32}
+	if !given.asJSON {
+		request.Address = request.Address.Join("?words=1")
+	}
+	if s.access.Token != "" {
+		request.Header = http.Header{"Authorization": {"Bearer " + s.access.Token}}
+	}
+	return request, err
+}
+
+// awaitAllClear returns the last answer: an all-clear that has lasted for hold, or anything else once wait has passed.
+// It also waits for a console that is starting, but not for a token to become right.
+func awaitAllClear(ctx context.Context, wait, hold time.Duration, ask func() (*consoleStatus, error)) (*consoleStatus, error) {
+	var clearSince time.Time
+	for waitUntil := time.Now().Add(wait); ; {
 		status, err := ask()
-		if err == nil && *status.AllClear || errors.Is(err, errToken) || !time.Now().Before(deadline) {
+		deadline := waitUntil
+		if err == nil && *status.AllClear {
+			clearSince = cmp.Or(clearSince, time.Now())
+			deadline = clearSince.Add(hold)
+		} else {
+			clearSince = time.Time{}
+		}
+		if errors.Is(err, errToken) || !time.Now().Before(deadline) {
 			return status, err
 		}
 		select {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	fake "servescope/collector/cacheroute/cacheroutetest"
 )
@@ -34,7 +36,7 @@ func TestStatusPrintsModelsAndFindingsAndExitsAsDiagnoseDoes(t *testing.T) {
 	wantNoPhrases(t, text, "\x1b")
 
 	proxy.Set(atCPU("a\x1b[2J", 1), atCPU("b", 1))
-	text, err = runCommand(t, "status", "--server", c.URL, "--token", "hunter", "--json", "--wait", "1m")
+	text, err = runCommand(t, "status", "--server", c.URL, "--token", "hunter", "--json", "--wait", "1m", "--for", "1s")
 	var status struct {
 		AllClear bool `json:"all_clear"`
 		Models   []struct{ Model string }
@@ -53,6 +55,9 @@ func TestStatusCannotTellWithoutEvidence(t *testing.T) {
 	wantCannotTell(t, err, "cannot be read")
 	wantPhrases(t, text, "Cannot tell on 0 Instances")
 
+	_, err = runCommand(t, "status", "--data-dir", t.TempDir())
+	wantCannotTell(t, err, "no console runs on")
+
 	other, stuck := fake.NewServer(t), fake.NewServer(t)
 	other.Break(fake.Text("{}"))
 	stuck.Break(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -64,5 +69,28 @@ func TestStatusCannotTellWithoutEvidence(t *testing.T) {
 		if wantCannotTell(t, err, cause); text != "" {
 			t.Errorf("%s: it printed %q", cause, text)
 		}
+	}
+}
+
+func TestStatusWaitsForAnAllClearThatLasts(t *testing.T) {
+	t.Parallel()
+	const wait, hold = time.Minute, 30 * time.Second
+	for name, test := range map[string]struct {
+		troubleFrom, troubleTo, wantTook time.Duration
+		wantClear                        bool
+	}{
+		"a healthy fleet":             {0, 0, hold, true},
+		"a fault that is yet to fire": {15 * time.Second, time.Hour, wait, false},
+		"a late recovery":             {15 * time.Second, 50 * time.Second, 50*time.Second + hold, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			status, err := awaitAllClear(t.Context(), wait, hold, func() (*consoleStatus, error) {
+				return &consoleStatus{AllClear: new(time.Since(began) < test.troubleFrom || time.Since(began) >= test.troubleTo)}, nil
+			})
+			if took := time.Since(began); err != nil || *status.AllClear != test.wantClear || took != test.wantTook {
+				t.Errorf("%s: all-clear %t after %s (%v), want %t after %s", name, *status.AllClear, took, err, test.wantClear, test.wantTook)
+			}
+		})
 	}
 }
