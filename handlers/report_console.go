@@ -146,11 +146,13 @@ func (c *consoleReport) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if recorded = append(recorded, sessions...); len(sessions) > 0 {
-			if err := c.readPart(ctx, part, sessions[len(sessions)-1].To); err != nil {
-				return err
-			}
+		if len(sessions) == 0 {
+			continue
 		}
+		if err := c.readPart(ctx, part, sessions[len(sessions)-1].To); err != nil {
+			return err
+		}
+		recorded = append(recorded, c.withoutPauses(ctx, part, sessions)...)
 	}
 	c.addCurrent()
 	c.Incidents = promsource.FoldIncidents(c.Incidents, func(key fleet.Key) string {
@@ -280,6 +282,9 @@ func (c *consoleReport) sample(ctx context.Context, recorded []archive.Period) {
 		c.Doubt = cmp.Or(c.Doubt, doubt)
 	}
 	c.Notes = append(c.Notes, fmt.Sprintf("The checks are as they stood at %d times, spread over the range.", read))
+	if doubted > 0 && c.Doubt == "" {
+		c.Notes = append(c.Notes, fmt.Sprintf("At %d of them there was no all-clear: %s.", doubted, doubt))
+	}
 }
 
 // timeInto returns the time that lies so far into some Periods, not counting what is between them.

@@ -124,3 +124,30 @@ func TestABadRangeOfAReportIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAReportGivesNoAllClearForATimeInWhichTheMachineSlept(t *testing.T) {
+	t.Parallel()
+	c, _ := startWithProxy(t, fake.Fleet(2)...)
+	c.run(5 * time.Minute)
+	c.advance(30 * time.Minute)
+	c.run(5 * time.Minute)
+	for doubt, times := range map[string][2]time.Duration{"of the 40 min": {0, 40 * time.Minute}, "no record of that time": {15 * time.Minute, 25 * time.Minute}} {
+		report := c.report(times[0], times[1], "")
+		c.want(fmt.Sprint("the verdict on ", times), verdictOf(report), "unknown")
+		wantPhrases(t, report.Text(), doubt, "of which there is no record")
+	}
+	for _, awake := range [][2]time.Duration{{time.Minute, 4 * time.Minute}, {36 * time.Minute, time.Hour}} {
+		report := c.report(awake[0], awake[1], "")
+		c.want(fmt.Sprint("the verdict on ", awake), verdictOf(report), "alive")
+		wantNoPhrases(t, report.Text(), "no record")
+	}
+}
+
+func TestAVerdictNamesEvenAShortTimeThatItDoesNotCover(t *testing.T) {
+	t.Parallel()
+	c, _ := startWithProxy(t, fake.Fleet(2)...)
+	c.run(6 * time.Minute)
+	c.restart(time.Minute)
+	c.run(6 * time.Minute)
+	wantPhrases(t, c.report(0, time.Hour, "").First("#verdict").Text(), "No warning", "This does not cover 60 s, of which there is no record")
+}

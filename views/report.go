@@ -115,6 +115,15 @@ func (r Report) verdict() (shape, words string) {
 	return "alive", "No warning" + on
 }
 
+// unrecorded words the length of the Gaps.
+func (r Report) unrecorded() string {
+	var length time.Duration
+	for _, gap := range r.Gaps {
+		length += gap.To.Sub(gap.From)
+	}
+	return fleet.FormatDuration(length.Seconds())
+}
+
 func (r Report) title() string {
 	_, words := r.verdict()
 	return words + ", " + r.rangeText()
