@@ -131,7 +131,7 @@ func (s *server) openRun(ctx context.Context, id string, into *trend.Recording, 
 	if !withData {
 		into.Run, into.View = &run.Run{}, nil
 		into.Info, err = s.Runs.Info(ctx, id)
-	} else if into.Run, err = s.Runs.Get(ctx, id); err == nil {
+	} else if into.Run, err = s.Runs.Load(ctx, id); err == nil {
 		into.View = into.Run.View(into.Phase)
 	}
 	return err

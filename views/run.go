@@ -37,13 +37,13 @@ type Run struct {
 }
 
 // RunTimeline returns the Timeline of a run's requests, without the fields that come from the URL.
-func RunTimeline(id string, rows *run.Timeline) *Timeline {
-	return &Timeline{Path: "/runs/" + id, PathParam: "run", Noun: rows.Noun(), Summary: &rows.Summary}
+func RunTimeline(id string, rows run.Rows) *Timeline {
+	return &Timeline{Path: "/runs/" + id, PathParam: "run", Noun: rows.Noun(), Summary: new(rows.Summary())}
 }
 
 // HasRequests reports whether any phase has records for a timeline.
 func (r Run) HasRequests() bool {
-	return len(r.Data.Requests[run.Profiling])+len(r.Data.Requests[run.Warmup]) > 0
+	return r.Data.Records(run.Profiling).Timed() || r.Data.Records(run.Warmup).Timed()
 }
 
 // hasVerdict is false if there are no server metrics to judge, or if the list of errors says more.

@@ -140,7 +140,7 @@ func readRuns(ctx context.Context, s *settings, name string) (runs []*run.Run, f
 	case 0:
 		return nil, unknown
 	case 1:
-		stored, err := lib.runs.Get(ctx, chosen[0].ID)
+		stored, err := lib.runs.Load(ctx, chosen[0].ID)
 		return []*run.Run{stored}, err
 	default:
 		return nil, fmt.Errorf("%d runs are called %q. Give the id of one, such as %s or %s", len(chosen), name, chosen[0].ID, chosen[1].ID)

@@ -84,18 +84,46 @@ func openSchema(ctx context.Context, path string, schema []string) (*Archive, er
 	return a, nil
 }
 
-// openReadOnly opens the file if its schema is current, and otherwise an empty in-memory database.
+// openReadOnly opens the file if its schema is current. Otherwise it opens a database in memory: a migrated copy
+// of the file, or an empty one if there is none or it is too large.
 func openReadOnly(ctx context.Context, path string, schema []string) (*Archive, error) {
-	migrate := func(a *Archive) error { return a.migrate(ctx, schema) }
-	if a, err := connect(path, readingOptions(path), migrate); err == nil {
+	if a, err := connect(path, readingOptions(path), func(a *Archive) error { return a.migrate(ctx, schema) }); err == nil {
 		return a, nil
 	}
-	return connect("/"+rand.Text(), "vfs=memdb", func(a *Archive) (err error) {
+	if info, err := os.Stat(path); err == nil && info.Size() <= maxCopiedBytes {
+		if a, err := openInMemory(ctx, schema, func(name string) error { return copyDatabase(ctx, path, name) }); err == nil {
+			return a, nil
+		}
+	}
+	return openInMemory(ctx, schema, func(string) error { return nil })
+}
+
+// maxCopiedBytes bounds a file that is migrated in memory. It holds a list of over 20,000 runs.
+const maxCopiedBytes = 128 << 20
+
+// openInMemory calls fill with the URI of a new database, and then migrates it.
+func openInMemory(ctx context.Context, schema []string, fill func(uri string) error) (*Archive, error) {
+	name := "/" + rand.Text()
+	return connect(name, "vfs=memdb", func(a *Archive) (err error) {
 		if a.keepAlive, err = a.db.Conn(ctx); err != nil {
 			return err
 		}
-		return migrate(a)
+		if err := fill("file:" + name + "?vfs=memdb"); err != nil {
+			return err
+		}
+		return a.migrate(ctx, schema)
 	})
+}
+
+func copyDatabase(ctx context.Context, path, toURI string) error {
+	source, err := connect(path, readingOptions(path), func(a *Archive) error {
+		_, err := a.db.ExecContext(ctx, "VACUUM INTO ?", toURI)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return source.Close()
 }
 
 // readingOptions returns the options for reading without creating any file. immutable=1 ignores the WAL, so

@@ -162,7 +162,7 @@ func (r *Run) whyNoiseIsUnknown() string {
 	if r.Data == nil {
 		return "too large to read beside so many others"
 	}
-	switch records := len(r.Measured()); {
+	switch records := r.View(Profiling).Records.Len(); {
 	case records == 0:
 		return "no per-request data"
 	case r.Summary.Client.Requests != fleet.Known(float64(records)):

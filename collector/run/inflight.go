@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -18,15 +19,26 @@ type delta struct {
 	by float64
 }
 
-// deltas returns an increase at each request's start and a decrease at its end, in time order.
-func (rs Requests) deltas(m Measure) []delta {
-	all := make([]delta, 0, 2*len(rs))
-	for _, r := range rs {
-		if amount, ok := m(r).Get(); ok && r.End.After(r.Start) {
-			all = append(all, delta{r.Start.UnixNano(), amount}, delta{r.End.UnixNano(), -amount})
-		}
+// appendDeltas appends an increase at a request's start and a decrease at its end, unless the amount is missing.
+func (t *table) appendDeltas(to []delta, place int, amount float64) []delta {
+	if math.IsNaN(amount) || t.end[place] <= t.start[place] {
+		return to
+	}
+	return append(to, delta{t.start[place], amount}, delta{t.end[place], -amount})
+}
+
+// deltas returns those of all requests, in time order. They are valid until emptyDeltas is next called.
+func (t *table) deltas(amount func(place int) float64) []delta {
+	all := t.emptyDeltas()
+	for place := range t.start {
+		all = t.appendDeltas(all, place, amount(place))
 	}
 	return sortDeltas(all)
+}
+
+func (t *table) emptyDeltas() []delta {
+	t.deltaBuffer = slices.Grow(t.deltaBuffer[:0], 2*len(t.start))
+	return t.deltaBuffer
 }
 
 // sortDeltas sorts by time. At equal times decreases come first, so back-to-back requests do not overlap.
@@ -40,12 +52,12 @@ func sortDeltas(all []delta) []delta {
 	return all
 }
 
-func countOne(*Request) fleet.Reading { return fleet.Known(1) }
+func countOne(int) float64 { return 1 }
 
-func (rs Requests) peakInFlight() fleet.Reading {
+func (t *table) peakInFlight() fleet.Reading {
 	var inFlight float64
 	var seen fleet.Tally
-	for _, c := range rs.deltas(countOne) {
+	for _, c := range t.deltas(countOne) {
 		inFlight += c.by
 		seen.Add(fleet.Known(inFlight))
 	}
@@ -53,58 +65,67 @@ func (rs Requests) peakInFlight() fleet.Reading {
 }
 
 // averageInFlight returns the amount in flight, averaged over time: over the last 30 s, and from the start.
-func (rs Requests) averageInFlight(deltas []delta) (recent, running []fleet.Point) {
+func averageInFlight(deltas []delta, from, to int64) (recent, running curve) {
 	if len(deltas) == 0 {
-		return nil, nil
+		return recent, running
 	}
-	from, to := rs.timeRange()
-	step := min(max(time.Second, to.Sub(from)/maxPoints), to.Sub(from))
+	length := time.Duration(to - from)
+	step := min(max(time.Second, length/maxPoints), length)
 	back := max(1, int(inFlightSmoothing/step))
 	// areas[i] is the integral of the level up to step i.
 	areas, inFlight := []float64{0}, 0.0
-	for at := from.Add(step); !at.After(to); at = at.Add(step) {
+	for range length / step {
+		at := from + int64(len(areas))*int64(step)
 		area := areas[len(areas)-1] + inFlight*step.Seconds()
-		for ; len(deltas) > 0 && deltas[0].at < at.UnixNano(); deltas = deltas[1:] {
-			area += deltas[0].by * time.Duration(at.UnixNano()-deltas[0].at).Seconds()
+		for ; len(deltas) > 0 && deltas[0].at < at; deltas = deltas[1:] {
+			area += deltas[0].by * time.Duration(at-deltas[0].at).Seconds()
 			inFlight += deltas[0].by
 		}
 		areas = append(areas, area)
-		meanOfLast := func(steps int) fleet.Point {
-			return fleet.Point{At: at, Value: fleet.Known(max(0, area-areas[len(areas)-1-steps]) / (float64(steps) * step.Seconds()))}
+		meanOfLast := func(steps int) fleet.Reading {
+			return fleet.Known(max(0, area-areas[len(areas)-1-steps]) / (float64(steps) * step.Seconds()))
 		}
-		recent, running = append(recent, meanOfLast(min(back, len(areas)-1))), append(running, meanOfLast(len(areas)-1))
+		recent.add(at, meanOfLast(min(back, len(areas)-1)))
+		running.add(at, meanOfLast(len(areas)-1))
 	}
 	return recent, running
 }
 
-// MeanInFlight returns the mean of a Measure over the requests in flight in the last 30 s.
-func (rs Requests) MeanInFlight(m Measure) []fleet.Point {
-	rs = slices.DeleteFunc(rs.succeeded(), func(r *Request) bool { return !m(r).IsKnown() })
-	amounts, _ := rs.averageInFlight(rs.deltas(m))
-	counts, _ := rs.averageInFlight(rs.deltas(countOne))
-	for i := range amounts {
-		amounts[i].Value = amounts[i].Value.Over(counts[i].Value)
+// meanInFlight is as for Records.MeanInFlight.
+func (t *table) meanInFlight(values Column) (means curve) {
+	from, to := t.timeRange(func(place int) bool { return !math.IsNaN(values[place]) })
+	amounts, _ := averageInFlight(t.deltas(func(place int) float64 { return values[place] }), from, to)
+	counts, _ := averageInFlight(t.deltas(func(place int) float64 {
+		if math.IsNaN(values[place]) {
+			return math.NaN()
+		}
+		return 1
+	}), from, to)
+	for i, at := range amounts.At {
+		means.add(at, amounts.Values.At(i).Over(counts.Values.At(i)))
 	}
-	return amounts
+	return means
 }
 
-// UniqueInFlight returns the input tokens in flight, as a mean over the last 30 s and from the
-// start. Requests of one conversation share a prefix, so only its longest counts. Compare it with
-// the gauge fleet.KVCapacity of a Group.
-func (rs Requests) UniqueInFlight() (recent, running []fleet.Point) {
-	rs = rs.succeeded()
-	all := make([]delta, 0, 2*len(rs))
-	for _, conversation := range rs.Conversations() {
-		active, longest := []float64{0}, 0.0
-		for _, c := range conversation.deltas(ISL) {
+// uniqueInFlight is as for Records.UniqueInFlight.
+func (t *table) uniqueInFlight(isl Column) (recent, running curve) {
+	all, active := t.emptyDeltas(), []float64{0}
+	for conversation := range t.conversations.len() {
+		first, longest := len(all), 0.0
+		for _, place := range t.conversations.members(conversation) {
+			all = t.appendDeltas(all, int(place), isl[place])
+		}
+		// Each change of the conversation's requests is replaced by the change of its longest.
+		active = append(active[:0], 0)
+		for i, c := range sortDeltas(all[first:]) {
 			if index, _ := slices.BinarySearch(active, max(c.by, -c.by)); c.by < 0 {
 				active = slices.Delete(active, index, index+1)
 			} else {
 				active = slices.Insert(active, index, c.by)
 			}
-			all = append(all, delta{c.at, active[len(active)-1] - longest})
-			longest = active[len(active)-1]
+			all[first+i].by, longest = active[len(active)-1]-longest, active[len(active)-1]
 		}
 	}
-	return rs.averageInFlight(sortDeltas(all))
+	from, to := t.timeRange(t.succeeded)
+	return averageInFlight(sortDeltas(all), from, to)
 }

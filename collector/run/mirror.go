@@ -84,7 +84,7 @@ func clientSawMore(data *Data, targets []fleet.Target, originals map[string]stri
 		targets[i].MirrorOf = originals[targets[i].URL]
 	}
 	merged := output()
-	received := data.Reported[Profiling].OutputTokens.Or(sum(data.Requests[Profiling].values(OSL)))
+	received := data.Reported[Profiling].OutputTokens.Or(data.Records(Profiling).digest.Summary.OutputTokens)
 	return separate > merged && received.AtLeast(math.Sqrt(separate*merged))
 }
 

@@ -2,7 +2,7 @@ package run
 
 import (
 	"math"
-	"slices"
+	"time"
 
 	"servescope/collector/fleet"
 )
@@ -23,45 +23,67 @@ type batches struct {
 	only, without [batchCount]Summary
 }
 
-// newBatches returns nil if there are too few requests.
-func newBatches(rs Requests) *batches {
-	var parts [batchCount]Requests
-	succeeded := 0
-	for k := range parts {
-		parts[k] = rs[k*len(rs)/batchCount : (k+1)*len(rs)/batchCount].succeeded()
-		succeeded += len(parts[k])
-	}
-	if succeeded < minBatched {
+// batches returns nil if there are too few requests.
+func (rs *Records) batches() *batches {
+	if len(rs.digest.OnlyBatch) != batchCount {
 		return nil
 	}
 	b := &batches{}
-	b.addStats(parts, TTFT, func(c *ClientSummary) *Stats { return &c.TTFT })
-	b.addStats(parts, TPOT, func(c *ClientSummary) *Stats { return &c.TPOT })
-	b.addStats(parts, E2E, func(c *ClientSummary) *Stats { return &c.E2E })
-
-	done := b.addRates(rs)
-	for k, part := range parts {
-		// The share that failed goes by the order of requests, and the number that succeeded by time.
-		kept := len(rs) - ((k+1)*len(rs)/batchCount - k*len(rs)/batchCount)
-		good := fleet.Known(float64(succeeded - len(part)))
-		c, served := &b.without[k].Client, done[k].Or(good)
-		c.Errors = served.Times(float64(kept - succeeded + len(part))).Over(good)
-		c.Requests = served.Plus(c.Errors)
+	for k := range batchCount {
+		b.only[k].Client, b.without[k].Client = rs.digest.OnlyBatch[k], rs.digest.WithoutBatch[k]
 	}
 	return b
 }
 
-func (b *batches) addStats(parts [batchCount]Requests, m Measure, field func(*ClientSummary) *Stats) {
-	var sorted [batchCount][]float64
-	for k, part := range parts {
-		sorted[k] = sortedValues(part, m)
+// batcher derives the batches, one Field at a time.
+type batcher struct {
+	*table
+	only, without [batchCount]ClientSummary
+	// from and step divide the time. step is 0 if the requests have no times.
+	from, step int64
+}
+
+func tenth[T any](all []T, k int) []T { return all[k*len(all)/batchCount : (k+1)*len(all)/batchCount] }
+
+func countSucceeded(failed []bool) (n int) {
+	for _, f := range failed {
+		if !f {
+			n++
+		}
 	}
-	all := slices.Concat(sorted[:]...)
-	slices.Sort(all)
-	rest := make([]float64, 0, len(all))
-	for k, part := range sorted {
-		*field(&b.only[k].Client) = statsOf(part)
-		*field(&b.without[k].Client) = statsOf(appendDifference(rest, all, part))
+	return n
+}
+
+func newBatcher(t *table) *batcher {
+	from, to := t.timeRange(nil)
+	b := &batcher{table: t, from: from, step: (to - from) / batchCount}
+	done, succeeded := b.spread(countOne), countSucceeded(t.failed)
+	for k := range batchCount {
+		// The share that failed goes by the order of requests, and the number that succeeded by time.
+		part := tenth(t.failed, k)
+		kept, good := len(t.failed)-len(part), succeeded-countSucceeded(part)
+		c, served := &b.without[k], sumWithout(done, k).Or(fleet.Known(float64(good)))
+		c.Errors = served.Times(float64(kept - good)).Over(fleet.Known(float64(good)))
+		c.Requests = served.Plus(c.Errors)
+		if b.step > 0 {
+			c.Seconds = fleet.Known(time.Duration((batchCount - 1) * b.step).Seconds())
+		}
+	}
+	return b
+}
+
+func (b *batcher) addLatency(f Field, values Column, sorted []float64) {
+	rest := make([]float64, 0, len(sorted))
+	for k := range batchCount {
+		part := Column(tenth(values, k)).sorted()
+		*b.only[k].stats(f), *b.without[k].stats(f) = statsOf(part), statsOf(appendDifference(rest, sorted, part))
+	}
+}
+
+func (b *batcher) addTokens(f Field, values Column) {
+	tokens := b.spread(func(place int) float64 { return values[place] })
+	for k := range batchCount {
+		*b.without[k].tokens(f) = sumWithout(tokens, k)
 	}
 }
 
@@ -77,34 +99,23 @@ func appendDifference(to, all, part []float64) []float64 {
 	return to
 }
 
-// addRates spreads each request and its tokens over the time that it ran. It returns how many
-// requests succeeded outside each tenth of the time, which is missing if the requests have no times.
-func (b *batches) addRates(rs Requests) (served [batchCount]fleet.Reading) {
-	from, to := rs.timeRange()
-	step := to.Sub(from) / batchCount
-	if step <= 0 {
-		return served
+// spread divides an amount of each request that succeeded over the time that it ran, and returns the total in
+// each tenth of the time.
+func (b *batcher) spread(amount func(place int) float64) (totals [batchCount]float64) {
+	if b.step <= 0 {
+		return totals
 	}
-	var done, input, output [batchCount]float64
-	for _, r := range rs {
-		if r.Failure != nil {
+	for place, failed := range b.failed {
+		value := amount(place)
+		if failed || math.IsNaN(value) {
 			continue
 		}
-		isl, _ := r.ISL.Get()
-		osl, _ := r.OSL.Get()
-		start, end := r.Start.Sub(from), max(r.End.Sub(from), r.Start.Sub(from)+1)
-		for k := start / step; k < batchCount && k*step < end; k++ {
-			share := float64(min(end, (k+1)*step)-max(start, k*step)) / float64(end-start)
-			done[k], input[k], output[k] = done[k]+share, input[k]+share*isl, output[k]+share*osl
+		start, end := b.start[place]-b.from, max(b.end[place], b.start[place]+1)-b.from
+		for k := start / b.step; k < batchCount && k*b.step < end; k++ {
+			totals[k] += float64(min(end, (k+1)*b.step)-max(start, k*b.step)) / float64(end-start) * value
 		}
 	}
-	for k := range batchCount {
-		c := &b.without[k].Client
-		c.Seconds = fleet.Known(((batchCount - 1) * step).Seconds())
-		c.InputTokens, c.OutputTokens = sumWithout(input, k), sumWithout(output, k)
-		served[k] = sumWithout(done, k)
-	}
-	return served
+	return totals
 }
 
 // sumWithout is missing if there is nothing at all, as when the records have no token counts.

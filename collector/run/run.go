@@ -12,23 +12,24 @@
 //	throughput, sources          View.Rate, View.RunningThroughput, View.SourceShares
 //	hit rate                     View.Ratio; EngineGroup.OnlyCombined says how to title it
 //	completed, unique tokens     View.Cumulative, View.UniqueTokens
-//	ISL, OSL                     Requests.Distribution, Requests.MeanInFlight
-//	TTFT, E2E, interactivity     Requests.Percentile, Requests.Interactivity
-//	unique tokens in flight      Requests.UniqueInFlight
-//	timeline                     View.Timeline
+//	ISL, OSL                     Records.Distribution, Records.MeanInFlight
+//	TTFT, E2E, interactivity     Records.Percentile, Records.Interactivity
+//	unique tokens in flight      Records.UniqueInFlight
+//	timeline                     Records.Rows
 //
 // Read, Rate, Ratio, Mean, Quantiles and Histogram have the signatures of history.Store's, so one
 // interface lets the live charts draw a run. Give them View.Window, and a Snapshot whose
 // EngineGroups are View.Groups. Points carry absolute times; View.Elapsed lines runs up for an
 // overlay. [Compare] gives the table of differences, and [Siblings] a sweep.
 //
-// The JSON tags of Info and the exported fields of Data are the storage format.
+// The JSON tags of Info and the exported fields of Data, and what Records write, are the storage format.
 package run
 
 import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"servescope/collector/fleet"
@@ -132,11 +133,12 @@ type Settings struct {
 type Data struct {
 	Benchmark  Benchmark
 	Parameters []Parameter
-	Requests   [phaseCount]Requests
-	// Untimed are the profiling requests of a tool that does not record when each was sent. They have no
-	// Start or End, and are in the order in which they were sent.
-	Untimed Requests
-	Servers [phaseCount]Server
+	// Requests and Untimed are how earlier versions stored the requests. Readers call SetRecords instead, and
+	// without that a Run makes its Records of these. Untimed are the profiling requests of a tool that does not
+	// record when each was sent, in the order in which they were sent.
+	Requests [phaseCount]Requests
+	Untimed  Requests
+	Servers  [phaseCount]Server
 	// Reported is the load generator's own summary. It gives what the requests do not.
 	Reported [phaseCount]ClientSummary
 	// ErrorsUnknown means that the tool records only the requests that succeeded.
@@ -144,6 +146,22 @@ type Data struct {
 	// Incomplete is as in Info.
 	Incomplete bool
 	Warnings   []string
+
+	records [phaseCount]*Records
+}
+
+// SetRecords sets a phase's requests.
+func (d *Data) SetRecords(phase Phase, rs *Records) { d.records[phase] = rs }
+
+// Records returns a phase's requests. They are empty if there is only a summary.
+func (d *Data) Records(phase Phase) *Records {
+	switch {
+	case d.records[phase] != nil:
+		return d.records[phase]
+	case phase == Profiling && len(d.Untimed) > 0:
+		return recordsOf(d.Untimed)
+	}
+	return recordsOf(d.Requests[phase])
 }
 
 // Run is a run with its Data. It never changes, and is safe for concurrent use.
@@ -151,13 +169,22 @@ type Run struct {
 	Info
 	Data  *Data
 	views [phaseCount]func() *View
+	// combinedBytes is the size of the series that the Views have added up.
+	combinedBytes *atomic.Int64
 }
 
 // New applies the Info's Settings to the Data.
 func New(info Info, data *Data) *Run {
-	r := &Run{Info: info, Data: data}
+	r := &Run{Info: info, Data: data, combinedBytes: new(atomic.Int64)}
+	withRecords := sync.OnceValue(func() *Data {
+		complete := *data
+		for phase := range phaseCount {
+			complete.SetRecords(phase, data.Records(phase))
+		}
+		return &complete
+	})
 	for phase := range phaseCount {
-		r.views[phase] = sync.OnceValue(func() *View { return newView(data, phase, info) })
+		r.views[phase] = sync.OnceValue(func() *View { return newView(withRecords(), phase, info, r.combinedBytes) })
 	}
 	return r
 }
@@ -165,14 +192,20 @@ func New(info Info, data *Data) *Run {
 // View returns one phase.
 func (r *Run) View(phase Phase) *View { return r.views[phase]() }
 
-// Measured returns the profiling requests for statistics, timed or not. It is empty if there is only a summary.
-func (r *Run) Measured() Requests { return r.Data.measured(Profiling) }
-
-func (d *Data) measured(phase Phase) Requests {
-	if phase == Profiling && len(d.Untimed) > 0 {
-		return d.Untimed
+// Size returns roughly how many bytes of memory the Run holds. It grows as more of the Run is viewed.
+func (r *Run) Size() int {
+	// These cover the Info and the summaries, and an endpoint's totals and Target.
+	const runBytes, endpointBytes = 64 << 10, 16 << 10
+	size := runBytes + int(r.combinedBytes.Load())
+	for phase, server := range r.Data.Servers {
+		for _, e := range server.Endpoints {
+			size += endpointBytes + e.Track.size()
+		}
+		if rs := r.Data.records[phase]; rs != nil {
+			size += rs.size()
+		}
 	}
-	return d.Requests[phase]
+	return size
 }
 
 // Endpoints returns the endpoints that Settings can name: those of the profiling phase, or else of the warmup.
@@ -186,6 +219,11 @@ func (r *Run) Endpoints() []fleet.Target {
 // Has reports whether anything is known about a phase.
 func (r *Run) Has(phase Phase) bool {
 	d := r.Data
-	return len(d.measured(phase)) > 0 || len(d.Servers[phase].Endpoints) > 0 ||
+	return d.hasRequests(phase) || len(d.Servers[phase].Endpoints) > 0 ||
 		d.Reported[phase].Requests.IsKnown() || d.Reported[phase].E2E.Mean.IsKnown()
+}
+
+func (d *Data) hasRequests(phase Phase) bool {
+	rs := d.records[phase]
+	return rs != nil && rs.Len() > 0 || len(d.Requests[phase]) > 0 || phase == Profiling && len(d.Untimed) > 0
 }

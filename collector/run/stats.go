@@ -56,13 +56,17 @@ func statsOfPoints(points []fleet.Point) Stats {
 	return statsOf(sortedValues(points, func(p fleet.Point) fleet.Reading { return p.Value }))
 }
 
-// quantile interpolates at (n − 1) × q.
 func quantile(sorted []float64, q float64) fleet.Reading {
-	if len(sorted) == 0 {
+	return interpolate(len(sorted), func(rank int) float64 { return sorted[rank] }, q)
+}
+
+// interpolate returns the quantile q of n values, at the rank (n − 1) × q.
+func interpolate(n int, at func(rank int) float64, q float64) fleet.Reading {
+	if n == 0 {
 		return fleet.Missing(fleet.NoTraffic)
 	}
-	whole, fraction := math.Modf(float64(len(sorted)-1) * q)
-	low, high := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
+	whole, fraction := math.Modf(float64(n-1) * q)
+	low, high := at(int(whole)), at(min(int(whole)+1, n-1))
 	return fleet.Known(low + (high-low)*fraction)
 }
 

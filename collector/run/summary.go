@@ -88,45 +88,23 @@ func (v *View) Summary(scope fleet.Scope) Summary {
 
 // clientSummary summarises a phase's requests, and takes the rest from the load generator's summary.
 func (d *Data) clientSummary(phase Phase) ClientSummary {
-	reported, requests := d.Reported[phase], d.measured(phase)
-	if len(requests) == 0 {
+	reported, requests := d.Reported[phase], d.Records(phase)
+	if requests.Len() == 0 {
 		return reported
 	}
-	s := requests.summary()
-	if reported.Requests.AtLeast(float64(len(requests) + 1)) {
+	s := requests.digest.Summary
+	if reported.Requests.AtLeast(float64(requests.Len() + 1)) {
 		return s // the tool's figures are of other requests
 	}
 	s.ISL, s.OSL, s.TPOT, s.ITL = cmp.Or(s.ISL, reported.ISL), cmp.Or(s.OSL, reported.OSL), cmp.Or(s.TPOT, reported.TPOT), reported.ITL
 	s.InputTokens, s.OutputTokens = s.InputTokens.Or(reported.InputTokens), s.OutputTokens.Or(reported.OutputTokens)
-	if reported.StatedOutputRate.IsKnown() || len(d.Requests[phase]) == 0 {
+	if reported.StatedOutputRate.IsKnown() || !requests.Timed() {
 		s.Seconds, s.StatedOutputRate = reported.Seconds, reported.StatedOutputRate
 	}
 	if d.ErrorsUnknown {
 		s.Errors = fleet.Reading{}
 	}
 	return s
-}
-
-func (rs Requests) summary() ClientSummary {
-	count := func(n int) fleet.Reading { return fleet.Known(float64(n)) }
-	var failures []FailureCount
-	var subAgents int
-	for _, r := range rs {
-		if r.Failure != nil {
-			failures = append(failures, FailureCount{*r.Failure, 1})
-		}
-		if r.Depth > 0 {
-			subAgents++
-		}
-	}
-	from, to := rs.timeRange()
-	isl, osl := rs.values(ISL), rs.values(OSL)
-	return ClientSummary{
-		Requests: count(len(rs)), Errors: count(len(failures)), Failures: Commonest(failures),
-		Seconds: fleet.Known(to.Sub(from).Seconds()), InputTokens: sum(isl), OutputTokens: sum(osl),
-		ISL: statsOf(isl), OSL: statsOf(osl), TTFT: statsOf(rs.values(TTFT)), TPOT: statsOf(rs.values(TPOT)), E2E: statsOf(rs.values(E2E)),
-		Conversations: count(rs.countConversations()), SubAgentRequests: count(subAgents), PeakInFlight: rs.peakInFlight(),
-	}
 }
 
 // Commonest adds up equal Failures and returns the most frequent.

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"servescope/collector/fleet"
 	"servescope/collector/trace"
@@ -17,52 +17,147 @@ import (
 // that the part that differs stays visible.
 var longHash = regexp.MustCompile(`^([0-9a-f]{6})[0-9a-f]{18,}`)
 
-// Timeline is a phase's requests as the Rows of a trace: a Row for each conversation, and in it a
-// Span for each request. Rows are made when they are asked for, and their IDs count from 1.
-type Timeline struct {
-	*trace.Index
-	Summary       trace.Summary
-	conversations []Requests
+// addedWords are those that a search can find in a row, and that are not in its requests.
+const addedWords = "sub-agent request_id cancelled=true"
+
+// Rows are timed Records as the Rows of a trace: a Row for each conversation, and in it a Span for each request.
+// Their IDs count from 1, in the order of their starts. The methods are as those of a trace.Index.
+type Rows struct{ records *Records }
+
+// Rows returns the timeline. It is empty unless the Records are Timed.
+func (rs *Records) Rows() Rows {
+	if !rs.Timed() {
+		return Rows{&Records{}}
+	}
+	return Rows{rs}
 }
 
-func newTimeline(rs Requests) *Timeline {
-	t := &Timeline{}
-	for _, conversation := range rs.Conversations() {
-		t.conversations = slices.AppendSeq(t.conversations, slices.Chunk(conversation, trace.MaxRowSpans))
-	}
-	summarizer, entries := trace.NewSummarizer(), make([]trace.Entry, len(t.conversations))
-	for i := range entries {
-		row := t.Row(int64(i + 1))
-		summarizer.Add(row)
-		entries[i] = row.Entry()
-	}
-	t.Index, t.Summary = trace.NewIndex(entries), summarizer.Summary(trace.Origin{})
-	return t
-}
+// Summary has the times and the counts, and no durations.
+func (t Rows) Summary() trace.Summary { return t.records.digest.Timeline }
 
 // Noun returns what a Row represents: "conversation" or "request".
-func (t *Timeline) Noun() string {
-	if t.Summary.Spans > t.Summary.Rows {
+func (t Rows) Noun() string { return rowNoun(t.Summary()) }
+
+func rowNoun(s trace.Summary) string {
+	if s.Spans > s.Rows {
 		return "conversation"
 	}
 	return "request"
 }
 
-// Load returns the Rows that the Index selected.
-func (t *Timeline) Load(_ context.Context, ids []int64) ([]*trace.Row, error) {
-	rows := make([]*trace.Row, len(ids))
-	for i, id := range ids {
-		rows[i] = t.Row(id)
+// Select answers a Query.
+func (t Rows) Select(ctx context.Context, q trace.Query) (trace.Selection, error) {
+	all, err := t.records.selection(ctx, q)
+	if err != nil {
+		return trace.Selection{}, err
 	}
-	return rows, nil
+	s := trace.Selection{Matching: all.count, Start: all.start, End: all.end, Running: all.running}
+	if q.Offset > 0 && q.Offset < s.Matching {
+		s.Offset = q.Offset
+	}
+	if q.Limit <= 0 || q.Limit > trace.MaxWindow {
+		q.Limit = trace.MaxWindow
+	}
+	for position := s.Offset; position < min(s.Offset+q.Limit, s.Matching); position++ {
+		s.IDs = append(s.IDs, int64(all.rowAt(position, q.Descending)+1))
+	}
+	return s, nil
 }
 
-// Row returns nil for an unknown id.
-func (t *Timeline) Row(id int64) *trace.Row {
-	if id < 1 || id > int64(len(t.conversations)) {
-		return nil
+// Position returns the offset of a Row under a Query, or -1 if the filter leaves it out.
+func (t Rows) Position(ctx context.Context, q trace.Query, id int64) (int, error) {
+	all, err := t.records.selection(ctx, q)
+	if err != nil {
+		return -1, err
 	}
-	requests := t.conversations[id-1]
+	for position := range all.count {
+		if int64(all.rowAt(position, q.Descending)+1) == id {
+			return position, nil
+		}
+	}
+	return -1, nil
+}
+
+// CountAt counts the Rows that pass a Query's filter, by their state at an instant.
+func (t Rows) CountAt(ctx context.Context, q trace.Query, at trace.Stamp) (c trace.RowCounts, _ error) {
+	selected, err := t.records.selection(ctx, q)
+	if err != nil {
+		return c, err
+	}
+	var plain, subAgent int
+	err = t.records.eachBlock(ctx, func(b block, outlines []outline) error {
+		var running []int
+		for i, o := range outlines {
+			switch {
+			case !selected.has(b.FirstRow + i):
+			case at < o.start:
+				c.NotStarted++
+			case at < o.end:
+				c.Running, running = c.Running+1, append(running, i)
+			default:
+				c.Ended++
+			}
+		}
+		if len(running) == 0 {
+			return nil
+		}
+		rows, err := t.records.readRows(ctx, b, outlines)
+		if err != nil {
+			return err
+		}
+		for _, i := range running {
+			plain, subAgent = plain+countIfActive(rows[i], at, false), subAgent+countIfActive(rows[i], at, true)
+		}
+		return nil
+	})
+	c.Active = commonestNames(plain, subAgent)
+	return c, err
+}
+
+// countIfActive is 1 if a row has a request of one kind in flight at an instant.
+func countIfActive(row []record, at trace.Stamp, subAgent bool) int {
+	for _, r := range row {
+		if r.has(subAgentFlag) == subAgent && r.start() <= int64(at) && int64(at) < r.end() {
+			return 1
+		}
+	}
+	return 0
+}
+
+// Load returns some Rows. That of an unknown id is nil.
+func (t Rows) Load(ctx context.Context, ids []int64) ([]*trace.Row, error) {
+	loaded := make([]*trace.Row, len(ids))
+	var current block
+	var rows [][]record
+	for _, i := range sortedIndexes(ids) { // so that each block is read once
+		if ids[i] < 1 || ids[i] > t.Summary().LastRow {
+			continue
+		}
+		row := int(ids[i] - 1)
+		if b := t.records.blockOf(row); b != current {
+			outlines, err := t.records.readOutlines(ctx, b)
+			if err != nil {
+				return nil, err
+			}
+			if rows, err = t.records.readRows(ctx, b, outlines); err != nil {
+				return nil, err
+			}
+			current = b
+		}
+		loaded[i] = timelineRow(ids[i], decodeAll(rows[row-current.FirstRow]))
+	}
+	return loaded, nil
+}
+
+func decodeAll(records []record) Requests {
+	requests := make(Requests, len(records))
+	for i, r := range records {
+		requests[i] = r.request()
+	}
+	return requests
+}
+
+func timelineRow(id int64, requests Requests) *trace.Row {
 	name := cmp.Or(requests[0].Conversation, requests[0].ID, fmt.Sprint("#", id))
 	row := &trace.Row{ID: id, Name: longHash.ReplaceAllString(name, "$1…")}
 	if row.Name != name {
@@ -78,11 +173,17 @@ func (t *Timeline) Row(id int64) *trace.Row {
 	return row
 }
 
-func (r *Request) span(id string) trace.Span {
-	s := trace.Span{ID: id, Name: "request", Start: trace.Stamp(r.Start.UnixNano()), End: trace.Stamp(r.End.UnixNano())}
-	if r.Depth > 0 {
-		s.Name = "sub-agent request"
+func spanName(subAgent bool) string {
+	if subAgent {
+		return "sub-agent request"
 	}
+	return "request"
+}
+
+func firstToken(ttftMs fleet.Reading) (time.Duration, bool) { return trace.Seconds(ttftMs.Times(1e-3)) }
+
+func (r *Request) span(id string) trace.Span {
+	s := trace.Span{ID: id, Name: spanName(r.Depth > 0), Start: trace.Stamp(r.Start.UnixNano()), End: trace.Stamp(r.End.UnixNano())}
 	if r.ID != "" {
 		s.Attrs.Set("request_id", r.ID)
 	}
@@ -101,7 +202,7 @@ func (r *Request) span(id string) trace.Span {
 	}
 	if r.Failure != nil {
 		s.Error = trace.Clip(r.Failure.String(), trace.MaxAttrBytes)
-	} else if ttft, ok := trace.Seconds(r.TTFT.Times(1e-3)); ok {
+	} else if ttft, ok := firstToken(r.TTFT); ok {
 		s.Phases = []trace.Interval{
 			{Phase: trace.FirstToken, Start: s.Start, Duration: ttft},
 			{Phase: trace.Streaming, Start: s.Start.Add(ttft), Duration: max(0, s.Duration()-ttft)},

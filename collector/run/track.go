@@ -148,6 +148,20 @@ func (t *Track) load(tick int, seconds float64, f *fleet.EngineFigures) {
 	}
 }
 
+// size returns roughly how many bytes of memory the Track holds.
+func (t *Track) size() (bytes int) {
+	for _, c := range t.Values {
+		bytes += 8 * cap(c)
+	}
+	for _, c := range t.Usage {
+		bytes += 8 * cap(c)
+	}
+	for _, b := range t.Buckets {
+		bytes += 4*cap(b.Starts) + 4*cap(b.Places) + 8*cap(b.Counts)
+	}
+	return bytes
+}
+
 func (t *Track) column(s fleet.Signal) Column { return t.Values[s.String()] }
 
 // histogram sums the ticks in [first, end).

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"servescope/collector/fleet"
@@ -19,15 +20,16 @@ const WorkerScope fleet.ScopeKind = "worker"
 type View struct {
 	// From and To span the requests and the time slices. They are zero if there are neither.
 	From, To time.Time
-	Requests Requests
-	// Measured are the Requests, or those of a tool that records no times.
-	Measured Requests
+	Records  *Records
 	// Targets has every endpoint. Gauges are means, and each Activity covers the whole phase.
 	Targets []fleet.Target
 	// Groups are the whole server, each role if there are several, and each endpoint that is not
 	// a mirror if there are several. It is empty without server metrics.
 	Groups []*fleet.EngineGroup
-	// Timeline indexes the Requests when it is first called.
+
+	// Deprecated: Use Records. This is the Data's Requests.
+	Requests Requests
+	// Deprecated: Use Records.Rows. This indexes the Requests when it is first called.
 	Timeline func() *Timeline
 
 	server *Server
@@ -37,19 +39,21 @@ type View struct {
 	tracks map[fleet.Scope]func() *Track
 	// batches returns nil if there are too few requests.
 	batches func() *batches
+	// combinedBytes grows as the tracks are made. It is shared by the Views of a Run.
+	combinedBytes *atomic.Int64
 }
 
-func newView(data *Data, phase Phase, info Info) *View {
+func newView(data *Data, phase Phase, info Info, combinedBytes *atomic.Int64) *View {
 	settings := info.Settings
 	v := &View{
 		saved: info.IsSavedHistory(), tool: data.Benchmark.Tool.Name,
-		Requests: data.Requests[phase], Measured: data.measured(phase), server: &data.Servers[phase],
-		tracks: map[fleet.Scope]func() *Track{},
+		Requests: data.Requests[phase], Records: data.Records(phase), server: &data.Servers[phase],
+		tracks: map[fleet.Scope]func() *Track{}, combinedBytes: combinedBytes,
 	}
 	v.client = sync.OnceValue(func() ClientSummary { return data.clientSummary(phase) })
-	v.batches = sync.OnceValue(func() *batches { return newBatches(v.Measured) })
+	v.batches = sync.OnceValue(v.Records.batches)
 	v.Timeline = sync.OnceValue(func() *Timeline { return newTimeline(v.Requests) })
-	v.From, v.To = v.Requests.timeRange()
+	v.From, v.To = v.Records.digest.From, v.Records.digest.To
 	if start, end := v.server.Start, v.server.time(v.server.Ticks); v.Sliced() {
 		if v.From.IsZero() || start.Before(v.From) {
 			v.From = start
@@ -114,6 +118,7 @@ func (v *View) combine(members []fleet.Target, tracks []*Track) *Track {
 		totals := fleet.Combine(members)
 		combined.Append(&totals.EngineFigures)
 	}
+	v.combinedBytes.Add(int64(combined.size()))
 	return combined
 }
 
@@ -153,11 +158,11 @@ func (v *View) NoRequests() string {
 	switch {
 	case v.saved:
 		return "Live history has the engines' metrics, and no per-request records."
-	case len(v.Measured) == 0:
+	case v.Records.Len() == 0:
 		return strings.TrimSpace("There are no per-request records here. " + recordHints[cmp.Or(v.tool, aiperf)])
-	case !slices.ContainsFunc(v.Measured, func(r *Request) bool { return r.Failure == nil }):
+	case v.Records.digest.Succeeded == 0:
 		return "Every request failed."
-	case len(v.Requests) == 0:
+	case !v.Records.Timed():
 		return "These records do not say when each request was sent."
 	}
 	return ""

@@ -47,14 +47,14 @@ var (
 
 // The charts of a run's requests.
 var (
-	interactivity = tail("interactivity", "Interactivity", speedAxis, run.Requests.Interactivity)
-	clientTTFT    = tail("client_ttft", "Client TTFT", millisecondsAxis, percentileOf(run.TTFT))
-	clientE2E     = tail("client_e2e", "Client E2E latency", millisecondsAxis, percentileOf(run.E2E))
+	interactivity = tail("interactivity", "Interactivity", speedAxis, interactivityOf)
+	clientTTFT    = tail("client_ttft", "Client TTFT", millisecondsAxis, percentileOf(run.TTFTField))
+	clientE2E     = tail("client_e2e", "Client E2E latency", millisecondsAxis, percentileOf(run.E2EField))
 	tokensInUse   = ofRequests(Spec{Name: "tokens_in_flight", title: "Unique tokens in flight", axis: tokenCountAxis, lines: []lineReader{uniqueInFlight}})
 
 	requestCharts = []Spec{
 		clientTTFT, interactivity, clientE2E, tokensInUse,
-		lengths("isl", "ISL", run.ISL), lengths("osl", "OSL", run.OSL), lengthInFlight("isl", "ISL", run.ISL), lengthInFlight("osl", "OSL", run.OSL),
+		lengths("isl", "ISL", run.ISLField), lengths("osl", "OSL", run.OSLField), lengthInFlight("isl", "ISL", run.ISLField), lengthInFlight("osl", "OSL", run.OSLField),
 	}
 )
 
@@ -194,10 +194,16 @@ func ofRequests(spec Spec) Spec {
 }
 
 // tailReader returns a quantile over the latest requests, and over all so far.
-type tailReader func(run.Requests, float64) (recent, cumulative []fleet.Point)
+type tailReader func(context.Context, *run.Records, float64) (recent, cumulative []fleet.Point, _ error)
 
-func percentileOf(m run.Measure) tailReader {
-	return func(rs run.Requests, q float64) (_, _ []fleet.Point) { return rs.Percentile(m, q) }
+func percentileOf(f run.Field) tailReader {
+	return func(ctx context.Context, rs *run.Records, q float64) (_, _ []fleet.Point, _ error) {
+		return rs.Percentile(ctx, f, q)
+	}
+}
+
+func interactivityOf(ctx context.Context, rs *run.Records, q float64) (_, _ []fleet.Point, _ error) {
+	return rs.Interactivity(ctx, q)
 }
 
 func tail(name, title string, axis chart.Axis, read tailReader) Spec {
@@ -205,15 +211,15 @@ func tail(name, title string, axis chart.Axis, read tailReader) Spec {
 		Name: name, title: title, axis: axis,
 		retitle: func(s Subject) string { return title + " " + percentileName(s.run().Quantile) },
 		lines: []lineReader{func(r reader) ([]chart.Line, error) {
-			recent, cumulative := read(r.subject.run().Requests, r.subject.run().Quantile)
-			return []chart.Line{{Label: "Last 50 requests", Points: recent, Weight: chart.Thin}, {Label: "Cumulative", Points: cumulative, Weight: chart.Bold}}, nil
+			recent, cumulative, err := read(r.ctx, r.subject.run().Records, r.subject.run().Quantile)
+			return []chart.Line{{Label: "Last 50 requests", Points: recent, Weight: chart.Thin}, {Label: "Cumulative", Points: cumulative, Weight: chart.Bold}}, err
 		}},
 	})
 }
 
-func lengths(name, title string, m run.Measure) Spec {
+func lengths(name, title string, f run.Field) Spec {
 	draw := func(r reader) (chart.Chart, error) {
-		bins, stats := r.subject.run().View.Measured.Distribution(m)
+		bins, stats := r.subject.run().Records.Distribution(f)
 		if len(bins) == 0 {
 			return nil, nil
 		}
@@ -230,16 +236,16 @@ func lengths(name, title string, m run.Measure) Spec {
 	return ofRequests(Spec{Name: name + "_distribution", title: title + " distribution", axis: tokenCountAxis, draw: draw})
 }
 
-func lengthInFlight(name, title string, m run.Measure) Spec {
+func lengthInFlight(name, title string, f run.Field) Spec {
 	read := func(r reader) ([]chart.Line, error) {
-		return []chart.Line{{Label: title, Points: r.subject.run().Requests.MeanInFlight(m)}}, nil
+		return []chart.Line{{Label: title, Points: r.subject.run().Records.MeanInFlight(f)}}, nil
 	}
 	return ofRequests(Spec{Name: name + "_in_flight", title: "Mean " + title + " in flight, 30 s", axis: tokenCountAxis, lines: []lineReader{read}})
 }
 
 func uniqueInFlight(r reader) ([]chart.Line, error) {
 	recording := r.subject.run()
-	recent, running := recording.Requests.UniqueInFlight()
+	recent, running := recording.Records.UniqueInFlight()
 	lines := []chart.Line{{Label: "30 s mean", Points: recent}, {Label: "Running mean", Points: running}}
 	if server := recording.Group(fleet.WholeFleet); server != nil && len(recent) > 0 {
 		size := server.Gauges[fleet.KVCapacity]

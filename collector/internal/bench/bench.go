@@ -26,8 +26,8 @@ type Format struct {
 	Growing []string
 	// Detect returns the one of Files that begins with head, or "". It also returns any benchmark id there.
 	Detect func(head *Head) (file, benchmarkID string)
-	// NewReader begins a run.
-	NewReader func() Reader
+	// NewReader begins a run, whose requests it adds to the given ones.
+	NewReader func(*Requests) Reader
 	// Split is set if one file may hold several runs, and then no two files make one run. It returns a
 	// file for each run. With an error, it may return those that came before it.
 	Split func(text io.Reader, into *Spool) ([]*io.SectionReader, error)
@@ -44,10 +44,10 @@ type Reader interface {
 }
 
 // Sweep returns the Format of a tool that writes a single file, with a run for each level of load.
-func Sweep(tool string, matches func(*Head) bool, split func(io.Reader, *Spool) ([]*io.SectionReader, error), read func(*jsontext.Decoder) (*run.Data, error)) Format {
+func Sweep(tool string, matches func(*Head) bool, split func(io.Reader, *Spool) ([]*io.SectionReader, error), read func(*jsontext.Decoder, *Requests) (*run.Data, error)) Format {
 	return Format{
 		Tool: tool, Files: []string{tool}, Split: split,
-		NewReader: func() Reader { return &levelReader{read: read} },
+		NewReader: func(requests *Requests) Reader { return &levelReader{read: read, requests: requests} },
 		Detect: func(head *Head) (string, string) {
 			if matches(head) {
 				return tool, ""
@@ -58,14 +58,15 @@ func Sweep(tool string, matches func(*Head) bool, split func(io.Reader, *Spool) 
 }
 
 type levelReader struct {
-	read func(*jsontext.Decoder) (*run.Data, error)
-	data *run.Data
+	read     func(*jsontext.Decoder, *Requests) (*run.Data, error)
+	requests *Requests
+	data     *run.Data
 }
 
 // Read names no line in an error, since Split has rewritten the text.
 func (r *levelReader) Read(_, _ string, text io.Reader) (err error) {
 	d := pyjson.NewDecoder(text)
-	if r.data, err = r.read(d); err == nil {
+	if r.data, err = r.read(d, r.requests); err == nil {
 		err = expectEnd(d)
 	}
 	return explain(err)

@@ -1,8 +1,9 @@
 package bench
 
 import (
+	"context"
 	"fmt"
-	"slices"
+	"os"
 
 	"servescope/collector/run"
 )
@@ -18,24 +19,45 @@ const (
 var ErrManyRequests = fmt.Errorf("it has more than the limit of %d requests", MaxRequests)
 
 // Requests collects a run's requests as a reader streams them. Every reader adds through it, so it alone
-// decides how they are held. The zero value is empty.
+// decides how they are held.
 type Requests struct {
-	phases        [2]run.Requests
-	conversations map[string]string
-	failures      map[run.Failure]*run.Failure
+	ctx    context.Context
+	phases [2]*run.Recorder
 }
 
-// Add adds a request.
+// NewRequests begins a run, which is read for as long as ctx lasts. scratch is as for run.NewRecorder. Close it.
+func NewRequests(ctx context.Context, scratch func() (*os.File, error)) *Requests {
+	return &Requests{ctx, [2]*run.Recorder{run.NewRecorder(scratch), run.NewRecorder(scratch)}}
+}
+
+// Add adds a request. Either all of a phase have times, or none.
 func (rs *Requests) Add(phase run.Phase, r run.Request) error {
-	if len(rs.phases[run.Profiling])+len(rs.phases[run.Warmup]) == MaxRequests {
+	if rs.Len() == MaxRequests {
 		return ErrManyRequests
 	}
-	r.Conversation = share(&rs.conversations, r.Conversation, r.Conversation)
-	if r.Failure != nil {
-		r.Failure = share(&rs.failures, *r.Failure, r.Failure)
+	return rs.phases[phase].Add(&r)
+}
+
+// Len counts the requests of both phases.
+func (rs *Requests) Len() int { return rs.phases[run.Profiling].Len() + rs.phases[run.Warmup].Len() }
+
+// MoveTo derives the Data's Records.
+func (rs *Requests) MoveTo(data *run.Data) error {
+	for phase, recorder := range rs.phases {
+		records, err := recorder.Records(rs.ctx)
+		if err != nil {
+			return err
+		}
+		data.SetRecords(run.Phase(phase), records)
 	}
-	rs.phases[phase] = append(rs.phases[phase], &r)
 	return nil
+}
+
+// Close frees the requests that have not been moved.
+func (rs *Requests) Close() {
+	for _, recorder := range rs.phases {
+		recorder.Close()
+	}
 }
 
 // share returns the value that was first given for a key lately, so that equal values are held once.
@@ -50,12 +72,4 @@ func share[K comparable, V any](table *map[K]V, key K, value V) V {
 	}
 	(*table)[key] = value
 	return value
-}
-
-// Sorted returns each phase's requests in the order of their starts.
-func (rs *Requests) Sorted() [2]run.Requests {
-	for _, requests := range rs.phases {
-		slices.SortStableFunc(requests, func(a, b *run.Request) int { return a.Start.Compare(b.Start) })
-	}
-	return rs.phases
 }

@@ -111,7 +111,7 @@ func (s *Serving) Load() (concurrency, rate Text) {
 
 // Data returns the run. e2e is the tool's word in the keys of the end-to-end latency. end is when the
 // benchmark ended, or zero, since the requests' start times count from no fixed instant.
-func (s *Serving) Data(e2e string, end time.Time) (*run.Data, error) {
+func (s *Serving) Data(e2e string, end time.Time, requests *Requests) (*run.Data, error) {
 	var bad error
 	number := func(key string) fleet.Reading {
 		value, text := s.Fields[key].Number(), s.Fields[key]
@@ -154,35 +154,42 @@ func (s *Serving) Data(e2e string, end time.Time) (*run.Data, error) {
 	if completed == fleet.Known(0) && !c.Errors.IsKnown() && s.count == 0 {
 		data.Warnings = append(data.Warnings, "No request succeeded.")
 	}
-	return data, s.addRequests(data, completed, end)
+	return data, s.addRequests(data, completed, end, requests)
 }
 
-func (s *Serving) addRequests(data *run.Data, completed fleet.Reading, end time.Time) error {
+func (s *Serving) addRequests(data *run.Data, completed fleet.Reading, end time.Time, all *Requests) error {
 	// Recent versions of vLLM write "latencies" even when they leave out the other lists.
 	if _, detailed := s.columns["input_lens"]; !detailed || s.count == 0 {
 		return nil
 	}
-	var all Requests
 	var succeeded float64
+	var ends fleet.Tally
+	timed := !end.IsZero()
 	for i := range s.count {
-		r := s.request(i)
+		r, start := s.request(i), Positive(s.columns["start_times"].At(i))
 		if r.Failure == nil {
 			succeeded++
 		}
-		if err := all.Add(run.Profiling, r); err != nil {
-			return err
-		}
+		timed = timed && start.IsKnown()
+		ends.Add(start.Plus(r.E2E.Times(1e-3)))
 	}
 	if want, _ := completed.Get(); succeeded != want {
 		data.Warnings = append(data.Warnings, fmt.Sprintf("The file lists %.0f successful requests, and its summary counts %.0f. The figures are the summary's.", succeeded, want))
 		return nil
 	}
-	if requests := all.phases[run.Profiling]; s.setTimes(requests, end) {
-		data.Requests = all.Sorted()
-	} else {
-		data.Untimed = requests
+	for i := range s.count {
+		r := s.request(i)
+		if timed { // the last one ends at end
+			before, _ := trace.Seconds(ends.Max().Plus(s.columns["start_times"].At(i).Times(-1)))
+			took, _ := trace.Seconds(r.E2E.Times(1e-3))
+			r.Start, r.End = end.Add(-before), end.Add(took-before)
+		}
+		if err := all.Add(run.Profiling, r); err != nil {
+			return err
+		}
 	}
-	return nil
+	s.columns, s.errors = nil, nil // deriving needs the memory
+	return all.MoveTo(data)
 }
 
 func (s *Serving) request(i int) run.Request {
@@ -202,23 +209,4 @@ func (s *Serving) request(i int) run.Request {
 		r.Failure = &run.Failure{Message: "No reason was recorded."}
 	}
 	return r
-}
-
-// setTimes places the requests so that the last ends at end. It reports false if any has no start time.
-func (s *Serving) setTimes(requests run.Requests, end time.Time) bool {
-	var ends fleet.Tally
-	for i, r := range requests {
-		start := Positive(s.columns["start_times"].At(i))
-		if !start.IsKnown() || end.IsZero() {
-			return false
-		}
-		ends.Add(start.Plus(r.E2E.Times(1e-3)))
-	}
-	for i, r := range requests {
-		before, _ := trace.Seconds(ends.Max().Plus(s.columns["start_times"].At(i).Times(-1)))
-		took, _ := trace.Seconds(r.E2E.Times(1e-3))
-		r.Start = end.Add(-before)
-		r.End = r.Start.Add(took)
-	}
-	return true
 }

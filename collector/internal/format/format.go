@@ -43,10 +43,10 @@ var AIPerf = &bench.Format{
 		file, id, _ := aiperf.Recognise(head.Bytes) // with an error, the file is empty
 		return string(file), id
 	},
-	NewReader: func() bench.Reader { return &aiperfReader{} },
+	NewReader: func(requests *bench.Requests) bench.Reader { return &aiperfReader{aiperf.NewFiles(requests)} },
 }
 
-type aiperfReader struct{ aiperf.Files }
+type aiperfReader struct{ *aiperf.Files }
 
 func (r *aiperfReader) Read(file, name string, text io.Reader) error {
 	return r.Files.Read(aiperf.Format(file), name, text)

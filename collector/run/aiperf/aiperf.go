@@ -80,16 +80,22 @@ func Recognise(head []byte) (format Format, id string, err error) {
 	return format, id, nil
 }
 
-// Files accumulates the parsed files of one run. The zero value is empty.
+// Files accumulates the parsed files of one run. The zero value is empty, holds everything in memory, and
+// also sets the Data's Requests.
 type Files struct {
 	server, serverCSV, scraped [2][]*series
-	requests                   bench.Requests
+	requests                   *bench.Requests
+	// streamed means that the requests are the caller's.
+	streamed bool
 	// reported is from the JSON summary, and reportedCSV stands in for it.
 	reported, reportedCSV [2]run.ClientSummary
 	id, version, seed     bench.Text
 	config                *inputConfig
 	warnings              []string
 }
+
+// NewFiles begins a run, whose requests it adds to the given ones.
+func NewFiles(requests *bench.Requests) *Files { return &Files{requests: requests, streamed: true} }
 
 // Read reads one file, as UTF-8. The name is for warnings.
 func (f *Files) Read(format Format, name string, text io.Reader) (err error) {
@@ -121,18 +127,21 @@ func (f *Files) BenchmarkID() string { return f.id.Clipped() }
 
 // Data derives the run. The Files cannot be used afterwards.
 func (f *Files) Data() (*run.Data, error) {
-	data := &run.Data{Requests: f.requests.Sorted(), Reported: f.reported, Warnings: f.warnings}
+	data := &run.Data{Reported: f.reported, Warnings: f.warnings}
+	if err := f.moveRequests(data); err != nil {
+		return nil, err
+	}
 	if !f.reported[run.Profiling].Requests.IsKnown() {
 		data.Reported = f.reportedCSV
 	}
 	f.describe(data)
-	if listed, counted := len(data.Requests[run.Profiling]), data.Reported[run.Profiling].Requests; listed > 0 && counted.AtLeast(float64(listed+1)) {
+	if listed, counted := data.Records(run.Profiling).Len(), data.Reported[run.Profiling].Requests; listed > 0 && counted.AtLeast(float64(listed+1)) {
 		data.Warnings = append(data.Warnings, fmt.Sprintf("The records have only %d of the %s requests that AIPerf's summary counts. The client's figures cover those %[1]d.",
 			listed, bench.TextOf(counted)))
 	}
 	data.Incomplete = len(data.Warnings) > 0 // each is about a file that is cut off, or a benchmark that was cancelled
 	f.chooseServerSeries()
-	f.separateWarmup(data.Requests)
+	f.separateWarmup(data)
 	for phase := range f.server {
 		all := f.server[phase]
 		f.server[phase] = nil // so that each endpoint's series can be freed once it is replayed
@@ -170,11 +179,11 @@ func (f *Files) chooseServerSeries() {
 }
 
 // separateWarmup splits an export without a warmup block into two phases, at the first profiling request.
-func (f *Files) separateWarmup(requests [2]run.Requests) {
-	if len(f.server[run.Warmup]) > 0 || len(requests[run.Warmup]) == 0 || len(requests[run.Profiling]) == 0 {
+func (f *Files) separateWarmup(data *run.Data) {
+	if len(f.server[run.Warmup]) > 0 || data.Records(run.Warmup).Len() == 0 || data.Records(run.Profiling).Len() == 0 {
 		return
 	}
-	start := requests[run.Profiling][0].Start.UnixNano()
+	start := data.Records(run.Profiling).Start().UnixNano()
 	straddles := func(s *series) bool {
 		return len(s.intervals) > 0 && s.intervals[0].end <= start && start < s.intervals[len(s.intervals)-1].end
 	}

@@ -2,6 +2,7 @@ package aiperf
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -61,7 +62,19 @@ func (f failure) failure() run.Failure {
 }
 
 func (f *Files) readRecords(content io.Reader) (warning string, err error) {
+	if f.requests == nil {
+		f.requests = bench.NewRequests(context.Background(), nil)
+	}
 	return bench.ReadLines(content, "requests", f.readRecord)
+}
+
+func (f *Files) moveRequests(data *run.Data) error {
+	if f.requests == nil {
+		return nil
+	} else if err := f.requests.MoveTo(data); err != nil || f.streamed {
+		return err
+	}
+	return data.SetRequests(context.Background())
 }
 
 func (f *Files) readRecord(d *jsontext.Decoder) error {

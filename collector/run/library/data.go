@@ -1,12 +1,12 @@
 package library
 
 import (
-	"cmp"
+	"bytes"
+	"context"
+	"encoding/binary"
 	"encoding/gob"
-	"errors"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -14,18 +14,16 @@ import (
 	"servescope/collector/run"
 )
 
-// batchRequests is the number of requests in a batch.
-const batchRequests = 4096
+// A file of Data has three sections: the gzipped gob of all but the requests, and the Records of each phase.
+// It ends with the offset at which each section ends.
+const dataExtension = ".run"
 
-// batch is some requests of one of requestLists.
-type batch struct {
-	List     int
-	Requests run.Requests
-}
+type sectionEnds [3]int64
 
-func requestLists(data *run.Data) []*run.Requests {
-	return []*run.Requests{&data.Requests[run.Profiling], &data.Requests[run.Warmup], &data.Untimed}
-}
+var phases = []run.Phase{run.Profiling, run.Warmup}
+
+// maxBufferedBytes is the size up to which Records are read into memory. For larger ones the file stays open.
+const maxBufferedBytes = 256 << 10
 
 // newGzipWriter favours speed over size, since an import waits for it.
 func newGzipWriter(w io.Writer) *gzip.Writer {
@@ -33,44 +31,52 @@ func newGzipWriter(w io.Writer) *gzip.Writer {
 	return packed
 }
 
-// writeData stores each Endpoint and each batch of requests as a value of its own, since gob buffers a whole
-// value. Earlier versions wrote the requests in the first value, and no batches.
 func writeData(d *archive.Draft, data *run.Data) (string, error) {
-	return d.Write(".gob.gz", func(file *os.File) error {
-		packed := newGzipWriter(file)
-		encoder, outline := gob.NewEncoder(packed), *data
-		values := []any{&outline}
-		for phase, server := range data.Servers {
-			outline.Servers[phase].Endpoints = nil
-			values = append(values, len(server.Endpoints))
-			for _, endpoint := range server.Endpoints {
-				values = append(values, endpoint)
-			}
+	return d.Write(dataExtension, func(file *os.File) (err error) {
+		var ends sectionEnds
+		if err := writeOutline(file, data); err != nil {
+			return err
 		}
-		for list, requests := range requestLists(&outline) {
-			for some := range slices.Chunk(*requests, batchRequests) {
-				values = append(values, batch{list, some})
-			}
-			*requests = nil
+		if ends[0], err = file.Seek(0, io.SeekCurrent); err != nil {
+			return err
 		}
-		for _, value := range values {
-			if err := encoder.Encode(value); err != nil {
+		for i, phase := range phases {
+			size, err := data.Records(phase).WriteTo(file)
+			if err != nil {
 				return err
 			}
+			ends[i+1] = ends[i] + size
 		}
-		return packed.Close()
+		return binary.Write(file, binary.LittleEndian, ends)
 	})
 }
 
-func (l *Library) readData(name string) (*run.Data, error) {
-	file, err := os.Open(l.runs.Path(name))
-	if err != nil {
-		return nil, err
+// writeOutline stores each Endpoint as a value of its own, since gob buffers a whole value.
+func writeOutline(to io.Writer, data *run.Data) error {
+	packed := newGzipWriter(to)
+	encoder, outline := gob.NewEncoder(packed), *data
+	outline.Requests, outline.Untimed = [2]run.Requests{}, nil
+	values := []any{&outline}
+	for phase, server := range data.Servers {
+		outline.Servers[phase].Endpoints = nil
+		values = append(values, len(server.Endpoints))
+		for _, endpoint := range server.Endpoints {
+			values = append(values, endpoint)
+		}
 	}
-	defer file.Close()
-	unpacked, err := gzip.NewReader(file)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+	}
+	return packed.Close()
+}
+
+// readOutline also returns the decoder of any values that follow.
+func readOutline(from io.Reader) (*run.Data, *gob.Decoder, error) {
+	unpacked, err := gzip.NewReader(from)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	decoder, data := gob.NewDecoder(unpacked), &run.Data{}
 	err = decoder.Decode(data)
@@ -84,16 +90,61 @@ func (l *Library) readData(name string) (*run.Data, error) {
 			server.Endpoints, err = append(server.Endpoints, endpoint), decoder.Decode(endpoint)
 		}
 	}
+	return data, decoder, err
+}
+
+// readData leaves a large file open for the Records, so that they outlast a rebuild or a deletion of the run.
+// The file closes itself once they are no longer in use.
+func (l *Library) readData(ctx context.Context, name string) (_ *run.Data, err error) {
+	file, err := os.Open(l.runs.Path(name))
 	if err != nil {
 		return nil, err
 	}
-	for lists := requestLists(data); ; {
-		var next batch
-		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
-			return data, nil
-		} else if err != nil || next.List < 0 || next.List >= len(lists) {
-			return nil, cmp.Or(err, errDamaged)
+	inUse := false
+	defer func() {
+		if err != nil || !inUse {
+			_ = file.Close() // it was only read
 		}
-		*lists[next.List] = append(*lists[next.List], next.Requests...)
+	}()
+	if isOldFormat(name) {
+		return l.convert(ctx, file)
 	}
+	ends, err := readSectionEnds(file)
+	if err != nil {
+		return nil, err
+	}
+	data, rest, err := readOutline(io.NewSectionReader(file, 0, ends[0]))
+	if err != nil {
+		return nil, err
+	} else if err := rest.Decode(new(int)); err != io.EOF { //nolint:errorlint // gzip checks its sum at the end, and then returns this
+		return nil, errDamaged
+	}
+	for i, phase := range phases {
+		section := io.NewSectionReader(file, ends[i], ends[i+1]-ends[i])
+		if section.Size() > maxBufferedBytes {
+			inUse = true
+		} else if section, err = buffered(section); err != nil {
+			return nil, err
+		}
+		records, err := run.OpenRecords(section)
+		if err != nil {
+			return nil, err
+		}
+		data.SetRecords(phase, records)
+	}
+	return data, nil
+}
+
+func readSectionEnds(file *os.File) (ends sectionEnds, _ error) {
+	last, err := file.Seek(-int64(binary.Size(ends)), io.SeekEnd)
+	if err != nil || binary.Read(file, binary.LittleEndian, &ends) != nil || ends[0] < 0 || ends[0] > ends[1] || ends[1] > ends[2] || ends[2] != last {
+		return ends, errDamaged
+	}
+	return ends, nil
+}
+
+func buffered(section *io.SectionReader) (*io.SectionReader, error) {
+	content := make([]byte, section.Size())
+	_, err := io.ReadFull(section, content)
+	return io.NewSectionReader(bytes.NewReader(content), 0, section.Size()), err
 }

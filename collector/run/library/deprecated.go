@@ -6,6 +6,7 @@ import (
 
 	"servescope/collector/internal/files"
 	"servescope/collector/internal/format"
+	"servescope/collector/run"
 )
 
 // Deprecated: Use package intake, or [Read].
@@ -35,3 +36,16 @@ func Plan(ctx context.Context, all []File) (jobs []Job, others []File) {
 
 // Deprecated: It is only returned by [Find].
 var ErrNotFile = files.ErrNotFile
+
+// Deprecated: Use [Library.Load]. This also holds every request in memory, as the Data's Requests.
+func (l *Library) Get(ctx context.Context, id string) (*run.Run, error) {
+	r, err := l.Load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	data := *r.Data
+	if err := data.SetRequests(ctx); err != nil {
+		return nil, err
+	}
+	return run.New(r.Info, &data), nil
+}

@@ -62,7 +62,8 @@ func (l *Library) Import(ctx context.Context, job Job, progress func(done float6
 	}
 	var data *run.Data
 	result.Info, err = l.withDraft(func(d *archive.Draft) (info run.Info, _ error) {
-		into := newParser(job.tool)
+		into := newParser(ctx, job.tool, l.runs.Scratch)
+		defer into.requests.Close()
 		originals, err := job.keep(ctx, d, into, progress)
 		if err != nil {
 			return info, err
@@ -77,7 +78,7 @@ func (l *Library) Import(ctx context.Context, job Job, progress func(done float6
 	})
 	if result.Known = errors.Is(err, errAlreadyImported); result.Known {
 		var stored *run.Run
-		if stored, err = l.Get(ctx, result.ID); err == nil {
+		if stored, err = l.Load(ctx, result.ID); err == nil {
 			result.Info, data = stored.Info, stored.Data
 		}
 	}
@@ -140,7 +141,11 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, into parse
 	}
 	unread := without(joined.originals, originals)
 	if into.Reader == nil || len(without(originals, joined.originals)) > 0 {
-		into, unread = newParser(job.tool), joined.originals
+		if into.Reader != nil {
+			into.requests.Close()
+		}
+		into, unread = newParser(ctx, job.tool, l.runs.Scratch), joined.originals
+		defer into.requests.Close()
 	}
 	if _, err := l.readKept(ctx, into, unread, nil); err != nil {
 		return info, nil, err

@@ -27,26 +27,20 @@ import (
 	"servescope/collector/run/internal/derivation"
 )
 
-const (
-	maxNameRunes = 200
-	// cachedRuns is enough for a comparison.
-	cachedRuns = 12
-)
+const maxNameRunes = 200
 
 // ErrInvalid marks a name or Settings that cannot be accepted.
 var ErrInvalid = errors.New("not accepted")
 
 // Library is a folder of runs. It is safe for concurrent use.
 type Library struct {
-	runs *archive.Runs
-	// rebuilding makes concurrent viewers of a stale run wait for a single rebuild.
-	rebuilding sync.Mutex
+	runs   *archive.Runs
+	shared *sharedWork
+	// largeWork is full while a large run is rebuilt or converted.
+	largeWork chan struct{}
 	// retryAt has, by run id, the time.Time before which a failed rebuild is not tried again.
 	retryAt sync.Map
-
-	mu sync.Mutex
-	// cache holds the recently read runs, the most recent last.
-	cache []*run.Run
+	cache   runCache
 }
 
 // Open opens or creates the folder.
@@ -55,11 +49,14 @@ func Open(ctx context.Context, dir string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Library{runs: runs}, nil
+	return &Library{runs: runs, shared: newSharedWork(), largeWork: make(chan struct{}, 1), cache: runCache{maxBytes: cachedBytes}}, nil
 }
 
 // Close closes the folder.
-func (l *Library) Close() error { return l.runs.Close() }
+func (l *Library) Close() error {
+	l.shared.stop()
+	return l.runs.Close()
+}
 
 // List returns the runs, the latest first, as they are stored: it rebuilds none.
 func (l *Library) List(ctx context.Context) ([]run.Info, error) { return l.runs.List(ctx) }
@@ -69,51 +66,60 @@ func (l *Library) List(ctx context.Context) ([]run.Info, error) { return l.runs.
 func (l *Library) Info(ctx context.Context, id string) (run.Info, error) {
 	info, err := l.runs.Info(ctx, id)
 	if err == nil && l.needsRebuild(info) {
-		return l.refresh(ctx, info.ID)
+		return l.refresh(ctx, info)
 	}
 	return info, err
 }
 
-// Get is Info with the run's Data.
-func (l *Library) Get(ctx context.Context, id string) (*run.Run, error) {
+// Load is Info with the run's Data.
+func (l *Library) Load(ctx context.Context, id string) (*run.Run, error) {
 	info, err := l.Info(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	r, err := l.load(info)
+	r, err := l.load(ctx, info)
 	if errors.Is(err, fs.ErrNotExist) { // a concurrent rebuild may have replaced the file
 		if info, err = l.runs.Info(ctx, id); err == nil {
-			return l.load(info)
+			return l.load(ctx, info)
 		}
 	}
 	return r, err
 }
 
-func (l *Library) load(info run.Info) (*run.Run, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var r *run.Run
-	if i := slices.IndexFunc(l.cache, func(r *run.Run) bool { return r.ID == info.ID }); i >= 0 {
-		r = l.cache[i]
-		l.cache = slices.Delete(l.cache, i, i+1)
+func (l *Library) load(ctx context.Context, info run.Info) (*run.Run, error) {
+	if r := l.cache.get(info); r != nil {
+		return r, nil
 	}
-	switch {
-	case r == nil || r.Derived != info.Derived:
-		data, err := l.readData(info.Derived)
+	r, err := share(ctx, l.shared, "read "+info.Derived, func(ctx context.Context) (*run.Run, error) {
+		if r := l.cache.get(info); r != nil { // another read has just ended
+			return r, nil
+		}
+		if isOldFormat(info.Derived) {
+			leave, err := l.enterLargeWork(ctx, info)
+			if err != nil {
+				return nil, err
+			}
+			defer leave()
+		}
+		data, err := l.readData(ctx, info.Derived)
 		if err != nil {
 			return nil, fmt.Errorf("read the series of %s, which a recompute would rebuild: %w", info.Name, err)
 		}
-		r = run.New(info, data)
-	case r.Revision != info.Revision:
+		r := run.New(info, data)
+		l.cache.put(r)
+		return r, nil
+	})
+	if err == nil && r.Revision != info.Revision {
 		r = run.New(info, r.Data)
 	}
-	l.cache = append(l.cache, r)
-	l.cache = slices.Delete(l.cache, 0, max(0, len(l.cache)-cachedRuns))
-	return r, nil
+	return r, err
 }
 
 // Delete removes a run and its files.
-func (l *Library) Delete(ctx context.Context, id string) error { return l.runs.Delete(ctx, id) }
+func (l *Library) Delete(ctx context.Context, id string) error {
+	defer l.cache.drop(id)
+	return l.runs.Delete(ctx, id)
+}
 
 // Rename gives a run another name. Its id stays.
 func (l *Library) Rename(ctx context.Context, id, name string) (run.Info, error) {
@@ -143,7 +149,7 @@ func (l *Library) Configure(ctx context.Context, id string, settings run.Setting
 		}
 	}
 	return l.update(ctx, id, func(info *run.Info) error {
-		r, err := l.load(*info)
+		r, err := l.load(ctx, *info)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package library
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -19,10 +20,15 @@ const headBytes = 200
 // parser reads the files of one run.
 type parser struct {
 	bench.Reader
-	tool *bench.Format
+	tool     *bench.Format
+	requests *bench.Requests
 }
 
-func newParser(tool *bench.Format) parser { return parser{tool.NewReader(), tool} }
+// newParser begins a run. Close its requests.
+func newParser(ctx context.Context, tool *bench.Format, scratch files.Scratch) parser {
+	requests := bench.NewRequests(ctx, scratch)
+	return parser{tool.NewReader(requests), tool, requests}
+}
 
 // parse reads a file. In the same pass it sets the Original's hashes and size, and copies the content to keep.
 func (p parser) parse(meter *input.Meter, file files.File, original run.Original, keep io.Writer) (run.Original, error) {

@@ -26,6 +26,9 @@ const (
 	minRetryDelay = time.Minute
 )
 
+// A run is large from so many requests, or with a file of so many bytes.
+const largeRequests, largeBytes = 100_000, 32 << 20
+
 // needsRebuild reports whether an older version derived the run, unless a rebuild has just failed.
 func (l *Library) needsRebuild(info run.Info) bool {
 	retryAt, failed := l.retryAt.Load(info.ID)
@@ -37,25 +40,44 @@ func (l *Library) Refresh(ctx context.Context) error {
 	all, err := l.List(ctx)
 	for _, info := range all {
 		if l.needsRebuild(info) {
-			_, failed := l.refresh(ctx, info.ID)
+			_, failed := l.refresh(ctx, info)
 			err = errors.Join(err, failed)
 		}
 	}
 	return err
 }
 
-func (l *Library) refresh(ctx context.Context, id string) (run.Info, error) {
-	l.rebuilding.Lock()
-	defer l.rebuilding.Unlock()
-	if info, err := l.runs.Info(ctx, id); err != nil || !l.needsRebuild(info) {
-		return info, err
+// refresh rebuilds a stale run once, however many ask for it.
+func (l *Library) refresh(ctx context.Context, stale run.Info) (run.Info, error) {
+	return share(ctx, l.shared, "rebuild "+stale.ID, func(ctx context.Context) (run.Info, error) {
+		leave, err := l.enterLargeWork(ctx, stale)
+		if err != nil {
+			return stale, err
+		}
+		defer leave()
+		if info, err := l.runs.Info(ctx, stale.ID); err != nil || !l.needsRebuild(info) {
+			return info, err
+		}
+		start := time.Now()
+		// Recompute records a failure on the run.
+		if _, err := l.Recompute(ctx, stale.ID, nil); err != nil && ctx.Err() == nil {
+			l.retryAt.Store(stale.ID, time.Now().Add(max(minRetryDelay, retryFactor*time.Since(start))))
+		}
+		return l.runs.Info(ctx, stale.ID)
+	})
+}
+
+// enterLargeWork lets one large run at a time be rebuilt or converted, to bound the memory. Small ones never wait.
+func (l *Library) enterLargeWork(ctx context.Context, info run.Info) (leave func(), _ error) {
+	if !info.Summary.Client.Requests.AtLeast(largeRequests) && !slices.ContainsFunc(info.Originals, func(o run.Original) bool { return o.Bytes > largeBytes }) {
+		return func() {}, nil
 	}
-	start := time.Now()
-	// Recompute records a failure on the run.
-	if _, err := l.Recompute(ctx, id, nil); err != nil && ctx.Err() == nil {
-		l.retryAt.Store(id, time.Now().Add(max(minRetryDelay, retryFactor*time.Since(start))))
+	select {
+	case l.largeWork <- struct{}{}:
+		return func() { <-l.largeWork }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	return l.runs.Info(ctx, id)
 }
 
 // Recompute derives a run again from its kept files. If that fails, the old result stays, and
@@ -92,14 +114,15 @@ func (l *Library) Recompute(ctx context.Context, id string, progress func(done f
 // derive also returns the Originals as this version describes them.
 func (l *Library) derive(ctx context.Context, info run.Info, progress func(float64)) (*run.Data, []run.Original, error) {
 	if info.IsSavedHistory() { // there are no files to derive it from
-		data, err := l.readData(info.Derived)
+		data, err := l.readData(ctx, info.Derived)
 		return data, nil, err
 	}
 	tool, originals := l.detectKept(ctx, info.Originals)
 	if tool == nil {
 		return nil, nil, fmt.Errorf("this version does not read %s", originals[0].Format)
 	}
-	into := newParser(tool)
+	into := newParser(ctx, tool, l.runs.Scratch)
+	defer into.requests.Close()
 	originals, err := l.readKept(ctx, into, originals, progress)
 	if err != nil {
 		return nil, nil, err

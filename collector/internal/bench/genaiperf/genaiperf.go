@@ -26,7 +26,7 @@ const (
 // Format is up to three files for each run.
 var Format = bench.Format{
 	Tool: tool, Files: []string{summaryJSON, summaryCSV, records}, Detect: detect,
-	NewReader: func() bench.Reader { return &reader{} },
+	NewReader: func(requests *bench.Requests) bench.Reader { return &reader{recorded: experiment{requests: requests}} },
 }
 
 // AIPerf's CSV has the same tables, with other units.
@@ -80,14 +80,14 @@ func (r *reader) Data() (*run.Data, error) {
 	if r.json == nil {
 		r.json = r.csv
 	}
-	summary, requests := r.json.Summary(), r.recorded.requests.Sorted()
-	if n := len(requests[run.Profiling]); n > 0 && summary.Requests.IsKnown() && summary.Requests != fleet.Known(float64(n)) {
+	summary, requests := r.json.Summary(), r.recorded.requests
+	if n := requests.Len(); n > 0 && summary.Requests.IsKnown() && summary.Requests != fleet.Known(float64(n)) {
 		data.Warnings = append(data.Warnings, fmt.Sprintf("%s has %d replies with text, and the summary counts %s. The figures are the summary's.",
 			records, n, bench.TextOf(summary.Requests)))
-	} else {
-		data.Requests = requests
+	} else if err := requests.MoveTo(data); err != nil {
+		return nil, err
 	}
-	if !summary.Requests.IsKnown() && !summary.E2E.Mean.IsKnown() && len(data.Requests[run.Profiling]) == 0 {
+	if !summary.Requests.IsKnown() && !summary.E2E.Mean.IsKnown() && data.Records(run.Profiling).Len() == 0 {
 		return nil, bench.ErrNoFigures
 	}
 	data.Reported[run.Profiling], data.ErrorsUnknown = summary, true

@@ -21,7 +21,7 @@ type experiment struct {
 		Mode  bench.Text `json:"mode"`
 		Value bench.Text `json:"value"`
 	}
-	requests bench.Requests
+	requests *bench.Requests
 }
 
 type request struct {

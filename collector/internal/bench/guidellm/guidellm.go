@@ -138,7 +138,7 @@ func (d distribution) stats(scale float64) run.Stats {
 
 // requestLists streams the requests that ended. Their texts make up most of a report.
 type requestLists struct {
-	all     bench.Requests
+	all     *bench.Requests
 	count   int
 	untimed bool
 }
@@ -167,7 +167,7 @@ type request struct {
 	OldError bench.Text   `json:"error"`
 }
 
-func (l *requestLists) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+func (l *requestLists) read(d *jsontext.Decoder) error {
 	return pyjson.Members(d, func(status string) error {
 		if status != "successful" && status != "errored" {
 			return d.SkipValue()
@@ -204,9 +204,13 @@ func unixTime(seconds fleet.Reading) time.Time {
 	return time.Time{}
 }
 
-func read(d *jsontext.Decoder) (*run.Data, error) {
+func read(d *jsontext.Decoder, requests *bench.Requests) (*run.Data, error) {
 	var r report
-	if err := json.UnmarshalDecode(d, &r); err != nil {
+	readLists := json.UnmarshalFromFunc(func(d *jsontext.Decoder, l *requestLists) error {
+		l.all = requests
+		return l.read(d)
+	})
+	if err := json.UnmarshalDecode(d, &r, json.WithUnmarshalers(readLists)); err != nil {
 		return nil, err
 	}
 	b := &r.Benchmarks[0]
@@ -231,7 +235,9 @@ func read(d *jsontext.Decoder) (*run.Data, error) {
 	case b.Requests.count != ended:
 		data.Warnings = append(data.Warnings, fmt.Sprintf("The file lists %d of its %d requests. The figures are those of its summary.", b.Requests.count, ended))
 	case !b.Requests.untimed:
-		data.Requests = b.Requests.all.Sorted()
+		if err := requests.MoveTo(data); err != nil {
+			return nil, err
+		}
 		definitions.TPOT, definitions.Percentiles = bench.PerRequest, bench.Interpolated
 	}
 	if n := totals.Incomplete.Int(); n > 0 {

@@ -37,7 +37,7 @@ var apis = map[bench.Text]bench.Text{
 	"sglang-oai-chat": bench.Chat, "vllm-chat": bench.Chat, "lmdeploy-chat": bench.Chat,
 }
 
-func read(d *jsontext.Decoder) (*run.Data, error) {
+func read(d *jsontext.Decoder, requests *bench.Requests) (*run.Data, error) {
 	var server bench.Optional[serverInfo]
 	result, err := bench.ReadServing(d, func(name string) error {
 		if name == "server_info" {
@@ -48,7 +48,7 @@ func read(d *jsontext.Decoder) (*run.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := result.Data("e2e_latency", time.Time{})
+	data, err := result.Data("e2e_latency", time.Time{}, requests)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func read(d *jsontext.Decoder) (*run.Data, error) {
 	if settings[bench.API] == "generate" {
 		definitions.ITL = bench.TokenGap
 	}
-	if len(data.Untimed) > 0 {
+	if data.Records(run.Profiling).Len() > 0 {
 		definitions.E2E = bench.ToLastChunk
 	}
 	data.Benchmark.Definitions = definitions

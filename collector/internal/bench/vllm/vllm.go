@@ -31,14 +31,14 @@ var ownField = regexp.MustCompile(`^(date|backend|endpoint_type|(model|tokenizer
 
 var apis = map[bench.Text]bench.Text{"vllm": bench.Completions, "openai": bench.Completions, "openai-chat": bench.Chat}
 
-func read(d *jsontext.Decoder) (*run.Data, error) {
+func read(d *jsontext.Decoder, requests *bench.Requests) (*run.Data, error) {
 	result, err := bench.ReadServing(d, func(string) error { return d.SkipValue() })
 	if err != nil {
 		return nil, err
 	}
 	// The date is the client's local time when it saved the file. Its zone is not stated.
 	end, _ := time.Parse("20060102-150405", string(result.Fields["date"]))
-	data, err := result.Data("e2el", end)
+	data, err := result.Data("e2el", end, requests)
 	if err != nil {
 		return nil, err
 	}
