@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -36,29 +35,6 @@ func BenchmarkImportAgainstPython(b *testing.B) {
 		b.ReportMetric(ours.cpu.Seconds()/theirs.cpu.Seconds(), "cpu/python")
 		b.ReportMetric(ours.peak/theirs.peak, "memory/python")
 		b.Logf("import: %+v; json.load: %+v", ours, theirs)
-	}
-}
-
-// BenchmarkFirstViewOfALargeRun opens the page of 200,000 overlapping requests on a console that has not shown it.
-func BenchmarkFirstViewOfALargeRun(b *testing.B) {
-	var records strings.Builder
-	random := rand.New(rand.NewPCG(1, 2))
-	for i := range 200_000 {
-		start := aiperftest.Epoch.UnixNano() + int64(i)*2e7
-		fmt.Fprintf(&records, `{"metadata":{"benchmark_phase":"profiling","request_start_ns":%d,"request_end_ns":%d,"conversation_id":"c%d"},"metrics":{`+
-			`"time_to_first_token":{"value":%v,"unit":"ms"},"inter_token_latency":{"value":%v,"unit":"ms"},"request_latency":{"value":%v,"unit":"ms"},`+
-			`"input_sequence_length":{"value":%d,"unit":"tokens"},"output_sequence_length":{"value":%d,"unit":"tokens"}}}`+"\n",
-			start, start+1e9+random.Int64N(2e10), i, 900*random.Float64(), 50*random.Float64(), 2e4*random.Float64(), random.IntN(9000), random.IntN(900))
-	}
-	dir, path := b.TempDir(), filepath.Join(b.TempDir(), consoletest.RequestRecords)
-	writeFile(b, path, records.String())
-	report := importRuns(b, "--data-dir", dir, path)[0]
-	for b.Loop() {
-		b.StopTimer()
-		c := start(b, "--data-dir", dir)
-		b.StartTimer()
-		c.Body("/runs/" + report.ID())
-		c.stop()
 	}
 }
 

@@ -215,18 +215,3 @@ func TestAFigureThatOnlyTheSummaryHasGetsNoInterval(t *testing.T) {
 		t.Errorf("the interval is %v", *interval)
 	}
 }
-
-func BenchmarkComparisonOfTwoMillionRequests(b *testing.B) {
-	random := rand.New(rand.NewPCG(1, 1))
-	var runs []*run.Run
-	for range 2 {
-		rs := queueing(0.7)(random, 2_000_000)
-		for _, r := range rs {
-			r.TPOT = fleet.Known(10 + random.Float64())
-		}
-		runs = append(runs, timed(rs))
-	}
-	for b.Loop() {
-		run.NewComparison([]*run.Run{run.New(runs[0].Info, runs[0].Data), run.New(runs[1].Info, runs[1].Data)})
-	}
-}

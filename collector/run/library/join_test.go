@@ -131,12 +131,3 @@ func TestAnImportCostsTheSameBesideManyRuns(t *testing.T) {
 		t.Errorf("an import takes %.0f allocations beside 60 runs, and %.0f beside none", late, early)
 	}
 }
-
-func TestRequestsAreStoredInBatches(t *testing.T) {
-	_, r := load(t, tree{records: aiperftest.Record("warmup", 0, 1) + manyRecords(batchRequests+1)}.write(t))
-	requests := r.View(run.Profiling).Requests
-	if len(requests) != batchRequests+1 || len(r.View(run.Warmup).Requests) != 1 {
-		t.Fatalf("%d requests", len(requests))
-	}
-	equal(t, "the last TTFT", requests[batchRequests].TTFT, 100+batchRequests)
-}

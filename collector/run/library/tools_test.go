@@ -87,8 +87,8 @@ func TestTheDetailsOfVLLMAndSGLang(t *testing.T) {
 			equal(t, "ITL", c.ITL.P50, 50)
 			equal(t, "tokens of the successful prompts", c.InputTokens, 40)
 			equal(t, "throughput over the tool's duration", r.Summary.OutputRate(), 2)
-			if len(r.Measured()) != 4 || c.Failures[0].Failure.Message != "TimeoutError" {
-				t.Errorf("%d requests, failures %v", len(r.Measured()), c.Failures)
+			if r.View(run.Profiling).Records.Len() != 4 || c.Failures[0].Failure.Message != "TimeoutError" {
+				t.Errorf("%d requests, failures %v", r.View(run.Profiling).Records.Len(), c.Failures)
 			}
 			v := r.View(run.Profiling)
 			if timed := strings.Contains(name, "starts"); timed != (len(v.Requests) == 4) || timed && v.To.Sub(v.From).Round(time.Millisecond) != 1400*time.Millisecond {
@@ -154,7 +154,7 @@ func TestTheRequestsOfGuideLLM(t *testing.T) {
 
 	sampled := loadText(t, strings.Replace(guideReport, `"successful": 2`, `"successful": 50`, 1))
 	equal(t, "the summary's TTFT", sampled.Summary.Client.TTFT.P50, 100)
-	if wantWarnings(t, sampled.Info, "3 of its 51"); len(sampled.Measured()) > 0 || sampled.Benchmark.Definitions.Percentiles == r.Benchmark.Definitions.Percentiles {
+	if wantWarnings(t, sampled.Info, "3 of its 51"); sampled.View(run.Profiling).Records.Len() > 0 || sampled.Benchmark.Definitions.Percentiles == r.Benchmark.Definitions.Percentiles {
 		t.Errorf("a sample is taken for all requests: %+v", sampled.Benchmark.Definitions)
 	}
 }
