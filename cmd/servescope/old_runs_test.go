@@ -22,9 +22,9 @@ func TestTheRunsOfEveryVersionOpenReadOnly(t *testing.T) {
 			wantPhrases(t, readOnly.Body("/api/v1/runs"), `"total":2`)
 
 			rebuilt := start(t, "--data-dir", copyFolder(t, folder), forever)
-			for _, panel := range []string{"run-timeline", "aggregates"} {
+			for panel, part := range map[string]string{"run-timeline": ".timeline", "aggregates": "table"} {
 				path := "/fragments/" + panel + "?run=" + filepath.Base(found.Run)
-				if got, want := readOnly.Page(path).Text(), rebuilt.Page(path).Text(); got != want {
+				if got, want := readOnly.Page(path).First(part).Text(), rebuilt.Page(path).First(part).Text(); got != want || got == "" {
 					t.Errorf("the stored %s is\n%s\nand the rebuilt one\n%s", panel, got, want)
 				}
 			}

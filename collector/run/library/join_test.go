@@ -8,7 +8,6 @@ import (
 	"sync"
 	"testing"
 
-	"servescope/collector/run"
 	"servescope/collector/run/aiperf/aiperftest"
 )
 
