@@ -81,7 +81,7 @@ func (spec Spec) readHeatmap(r reader) (Result, error) {
 	m, window := spec.measure(), timeseries.NewWindow(r.window.From, r.window.To, heatmapColumns)
 	all := r.subject.replicas(window.From)
 	// One that does not report the measure would only be a blank row.
-	replicas := preferring(slices.Clone(all), func(in *fleet.Instance) bool { return m.isReportedBy(in) || in.Troubled() || in.Outdated() })
+	replicas := preferring(all, func(in *fleet.Instance) bool { return m.isReportedBy(in) || in.Troubled() || in.Outdated() })
 	result := Result{Title: spec.title + ", by replica", Unit: spec.axis.Unit, Window: r.window}
 	rows := chooseRows(replicas, m, r.subject.TroubledEarlier)
 	for i := range rows {
@@ -89,7 +89,7 @@ func (spec Spec) readHeatmap(r reader) (Result, error) {
 		if err != nil {
 			return result, err
 		}
-		rows[i].line = withoutPartial(line)
+		rows[i].line, rows[i].hadFinding = withoutPartial(line), rows[i].Troubled() || slices.Contains(r.subject.TroubledEarlier, rows[i].Key)
 	}
 	if !slices.ContainsFunc(rows, func(row replicaRow) bool { return !isBlank(row.line) }) {
 		result.Empty = []string{"No replica has samples of this in this range."}
@@ -108,28 +108,50 @@ func (spec Spec) readHeatmap(r reader) (Result, error) {
 	return result, nil
 }
 
-// against compares a row with its peers among the rows, or without any with its own median.
+// peersAmong returns the other rows that a row is compared with.
+func (row replicaRow) peersAmong(rows []replicaRow) []replicaRow {
+	peers := slices.DeleteFunc(slices.Clone(rows), func(other replicaRow) bool {
+		return other.Key == row.Key || other.PeerGroup() != row.PeerGroup() || differ(other.Instance, row.Instance) || isBlank(other.line)
+	})
+	return preferring(peers, func(other replicaRow) bool { return areAlike(other.Instance, row.Instance) })
+}
+
+// referenceOf returns the rows of a group that stand for what is usual. Otherwise a healthy replica would be
+// the odd one wherever half are in trouble.
+func referenceOf(group []replicaRow) []replicaRow {
+	healthy := preferring(group, func(row replicaRow) bool { return !row.hadFinding })
+	if sampled := preferring(healthy, func(row replicaRow) bool { return row.sampled }); len(sampled) >= leastReference {
+		return sampled
+	}
+	return healthy
+}
+
+func medianOf(rows []replicaRow) []fleet.Point {
+	lines := make([]chart.Line, len(rows))
+	for i := range rows {
+		lines[i] = rows[i].line
+	}
+	return combine(lines, lowerMedian)
+}
+
+// against compares a row with its peers among the rows, or with its own median while none of them has samples.
 func (row replicaRow) against(rows []replicaRow, m measure, w timeseries.Window) chart.HeatmapRow {
-	var peers, sampled []chart.Line
-	for _, other := range rows {
-		if other.PeerGroup() == row.PeerGroup() && areAlike(other.Instance, row.Instance) && !isBlank(other.line) {
-			if peers = append(peers, other.line); other.sampled {
-				sampled = append(sampled, other.line)
-			}
-		}
-	}
-	if len(sampled) >= leastReference {
-		peers = sampled
-	}
 	drawn := chart.HeatmapRow{Instance: row.Key, Severity: row.Worst().Severity, Detail: row.detail(rows)}
-	usual := combine(peers, lowerMedian)
-	if len(peers) == 1 && !isBlank(row.line) {
-		usual, drawn.Detail = []fleet.Point{{Value: medianOverTime(row.line)}}, strings.TrimPrefix(drawn.Detail+", against its past", ", ")
+	if isBlank(row.line) {
+		return drawn
 	}
+	peers := row.peersAmong(rows)
+	if len(peers) == 0 {
+		drawn.Detail = strings.TrimPrefix(drawn.Detail+", against its past", ", ")
+	}
+	ofPeers, ofReference, ofItsPast := medianOf(peers), medianOf(referenceOf(append(peers, row))), medianOverTime(row.line)
 	for from := w.From.Truncate(w.Step); from.Before(w.To); from = from.Add(w.Step) {
-		to := earlier(from.Add(w.Step), w.To)
-		value, known := pointAt(row.line.Points, to).Value.Get()
-		if typical, _ := pointAt(usual, to).Value.Or(fleet.Known(value)).Get(); known {
+		to, usual := earlier(from.Add(w.Step), w.To), ofItsPast
+		if others := pointAt(ofPeers, to).Value; others.IsKnown() {
+			usual = pointAt(ofReference, to).Value.Or(others)
+		}
+		if value, known := pointAt(row.line.Points, to).Value.Get(); known {
+			typical, _ := usual.Get()
 			drawn.Cells = append(drawn.Cells, chart.HeatmapCell{From: from, To: to, Value: value, Ratio: m.ratio(value, typical)})
 		}
 	}

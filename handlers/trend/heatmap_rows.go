@@ -22,7 +22,9 @@ type replicaRow struct {
 	*fleet.Instance
 	// sampled is set if the replica has its row whatever its readings are.
 	sampled bool
-	line    chart.Line
+	// hadFinding is set if it has a warning now, or had one within the range.
+	hadFinding bool
+	line       chart.Line
 }
 
 // ReplicaModels returns the models that have several replicas to compare: that of the worst finding first,
@@ -90,33 +92,57 @@ func chooseRows(replicas []*fleet.Instance, m measure, troubledEarlier []fleet.K
 }
 
 // standingOut returns the replicas that have a finding, then those that had one in the range, then those
-// that are furthest from the median now.
+// that are furthest from their peers now.
 func standingOut(replicas []*fleet.Instance, m measure, troubledEarlier []fleet.Key) []*fleet.Instance {
-	var now, earlier, far []*fleet.Instance
-	var values []float64
+	var now, earlier, rest []*fleet.Instance
 	for _, in := range replicas {
-		if in.Troubled() {
+		switch {
+		case in.Troubled():
 			now = append(now, in)
-		} else if slices.Contains(troubledEarlier, in.Key) {
+		case slices.Contains(troubledEarlier, in.Key):
 			earlier = append(earlier, in)
-		} else if value, known := m.now(in).Get(); known {
-			far, values = append(far, in), append(values, value)
+		default:
+			rest = append(rest, in)
 		}
 	}
-	if slices.Sort(values); len(values) > 0 {
-		usual, _ := lowerMedian(values).Get()
-		distance := func(in *fleet.Instance) float64 {
-			value, _ := m.now(in).Get()
-			if m.lowIsOdd && value < usual {
-				return m.ratio(usual, value)
-			}
-			return m.ratio(value, usual)
-		}
-		far = slices.DeleteFunc(far, func(in *fleet.Instance) bool { return distance(in) < oddRatio })
-		slices.SortStableFunc(far, func(a, b *fleet.Instance) int { return cmp.Compare(distance(b), distance(a)) })
-	}
-	all := slices.Concat(now[:min(len(now), maxOddRows)], earlier, far)
+	all := slices.Concat(now, earlier, farFromPeers(rest, m))
 	return all[:min(len(all), maxOddRows)]
+}
+
+// farFromPeers returns the replicas that are oddRatio or more from the median of their peers on the same GPUs,
+// the furthest first.
+func farFromPeers(replicas []*fleet.Instance, m measure) (far []*fleet.Instance) {
+	type class struct {
+		fleet.PeerGroup
+		fleet.GPUSet
+	}
+	values := map[class][]float64{}
+	for _, in := range replicas {
+		if value, known := m.now(in).Get(); known {
+			own := class{in.PeerGroup(), in.GPUSet()}
+			values[own] = append(values[own], value)
+		}
+	}
+	for _, ofClass := range values {
+		slices.Sort(ofClass)
+	}
+	distances := map[*fleet.Instance]float64{}
+	for _, in := range replicas {
+		value, known := m.now(in).Get()
+		if !known {
+			continue
+		}
+		usual, _ := lowerMedian(values[class{in.PeerGroup(), in.GPUSet()}]).Get()
+		distance := m.ratio(value, usual)
+		if m.lowIsOdd {
+			distance = max(distance, 1/distance)
+		}
+		if distance >= oddRatio {
+			far, distances[in] = append(far, in), distance
+		}
+	}
+	slices.SortStableFunc(far, func(a, b *fleet.Instance) int { return cmp.Compare(distances[b], distances[a]) })
+	return far
 }
 
 // detail says what sets a row's peers apart from the other rows.

@@ -46,12 +46,12 @@ func wasListedSince(in *fleet.Instance, since time.Time) bool {
 	return in.State != fleet.Gone || in.Liveness.GoneAt.After(since)
 }
 
-// preferring keeps the Instances that meet a condition, or all if none does.
-func preferring(all []*fleet.Instance, condition func(*fleet.Instance) bool) []*fleet.Instance {
+// preferring returns those that meet a condition, or all if none does.
+func preferring[T any](all []T, condition func(T) bool) []T {
 	if !slices.ContainsFunc(all, condition) {
 		return all
 	}
-	return slices.DeleteFunc(all, func(in *fleet.Instance) bool { return !condition(in) })
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !condition(one) })
 }
 
 // areAlike reports whether two Instances have the same hardware, or nothing is known of either's.
