@@ -3,7 +3,6 @@ package handlers_test
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"net/http"
@@ -20,9 +19,9 @@ type served struct {
 	firstTokens map[float64]float64
 	failed      float64
 	// tpot defaults to 20 ms. Each request has 100 tokens.
-	tpot    float64
-	running float64
-	down    bool
+	tpot             float64
+	running, waiting float64
+	down             bool
 }
 
 // modelReplica is a vLLM whose counters move as a test says.
@@ -32,6 +31,8 @@ type modelReplica struct {
 	bounds []float64
 	next   served
 	totals map[string]float64
+	// names, if set, turns its page into that of another program.
+	names *strings.Replacer
 }
 
 // addReplica lists a replica with these bounds of TTFT.
@@ -40,6 +41,14 @@ func (f labelledFleet) addReplica(id, model, labels string, bounds []float64, ea
 	server := fake.NewServer(f.T)
 	server.Handle("/metrics", r)
 	f.list(id, server.Address, labels)
+	return r
+}
+
+// addFrontend lists a Dynamo frontend.
+func (f labelledFleet) addFrontend(id, model string, each served) *modelReplica {
+	r := f.addReplica(id, model, "", usualBounds, each)
+	r.names = strings.NewReplacer("vllm:request_success", "dynamo_frontend_requests", "vllm:", "dynamo_frontend_", `engine="0",model_name`, "model",
+		`finished_reason="stop"`, `status="success"`, `finished_reason="error"`, `status="error",error_type="internal"`)
 	return r
 }
 
@@ -76,9 +85,10 @@ func (r *modelReplica) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	} {
 		r.totals[series] += increase
 	}
-	r.totals["num_requests_running{L}"], r.totals["num_requests_waiting{L}"], r.totals["kv_cache_usage_perc{L}"] = r.next.running, 0, 0.2
+	r.totals["num_requests_running{L}"], r.totals["num_requests_waiting{L}"], r.totals["kv_cache_usage_perc{L}"] = r.next.running, r.next.waiting, 0.2
 	for _, series := range slices.Sorted(maps.Keys(r.totals)) {
-		_, _ = io.WriteString(w, strings.Replace(fmt.Sprintf("vllm:%s %g\n", series, r.totals[series]), "{L", fmt.Sprintf(`{engine="0",model_name=%q`, r.model), 1))
+		line := strings.Replace(fmt.Sprintf("vllm:%s %g\n", series, r.totals[series]), "{L", fmt.Sprintf(`{engine="0",model_name=%q`, r.model), 1)
+		_, _ = cmp.Or(r.names, strings.NewReplacer()).WriteString(w, line)
 	}
 }
 

@@ -201,3 +201,29 @@ func TestModelsFitBothScreens(t *testing.T) {
 		}
 	}
 }
+
+func TestNoHeadroomIsClaimedWhileRequestsWait(t *testing.T) {
+	t.Parallel()
+	f := newLabelledFleet(t)
+	p, d := f.addReplica("p", "chat", "role: prefill", usualBounds, atRate(2)), f.addReplica("d", "chat", "role: decode", usualBounds, atRate(2))
+	f.start()
+	for _, rate := range []float64{2, 7, 4} {
+		d.set(atRate(rate))
+		f.run(2 * time.Minute)
+	}
+	wantEqual(t, "why there is no estimate", f.model().NoCapacity, "")
+
+	// Its limit on the batch has been lowered.
+	queueing := atRate(4)
+	queueing.waiting = 50
+	d.set(queueing)
+	f.run(2 * time.Minute)
+	wantPhrases(t, f.model().NoCapacity, "Requests queue at its present load")
+
+	d.set(atRate(4))
+	f.run(2 * time.Minute)
+	wantEqual(t, "why there is none once the queue has gone", f.model().NoCapacity, "")
+	p.set(served{down: true})
+	f.step()
+	wantPhrases(t, f.model().NoCapacity, "Each prefill worker")
+}

@@ -1,6 +1,7 @@
 package handlers_test
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -213,20 +214,24 @@ func TestABurnDoesNotFoldUnderAFindingThatDoesNotExplainIt(t *testing.T) {
 	f.wantWarnings("request_errors on a, slo_burn on chat, slow_first_token on d")
 }
 
-// routerLog stands for a Proxy's log, in which one Instance fails 30 of 100 requests a minute.
-type routerLog struct{ id string }
+// routerLog stands for a Proxy's log. It has the last minute's requests of each Instance.
+type routerLog map[string]fleet.Outcomes
+
+func failedOf(failed, ended float64) fleet.Outcomes {
+	return fleet.Outcomes{Ended: fleet.Known(ended), Failed: fleet.Known(failed)}
+}
 
 func (routerLog) Pollers() []source.Poller { return nil }
 
 func (l routerLog) Observe(time.Time, []*fleet.Instance) source.Observation {
-	return source.Observation{Outcomes: &source.RouterOutcomes{ByID: map[string]fleet.Outcomes{l.id: {Ended: fleet.Known(100), Failed: fleet.Known(30)}}}}
+	return source.Observation{Outcomes: &source.RouterOutcomes{ByID: maps.Clone(l)}}
 }
 
 func TestFailuresThatOnlyARouterSeesSpendTheErrorBudget(t *testing.T) {
 	t.Parallel()
 	f := withThresholds(t, "slos: [{signal: errors, target: 0.99}]")
 	f.addReplica("a", "chat", "", usualBounds, fine)
-	f.moreSources = append(f.moreSources, routerLog{"a"})
+	f.moreSources = append(f.moreSources, routerLog{"a": failedOf(30, 100)})
 	f.start().run(2 * time.Minute)
 	m := f.model()
 	wantFigure(t, "error_rate", m.ErrorRate, 0.3)

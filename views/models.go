@@ -119,10 +119,12 @@ var sloShapes = map[fleet.SLOState]string{fleet.SLOMet: "alive", fleet.SLOAtRisk
 func sloShape(s *fleet.SLO) string { return cmp.Or(sloShapes[s.State], "unknown") }
 
 func sloWord(s *fleet.SLO) string {
-	switch s.State {
-	case fleet.SLOPartial:
+	switch {
+	case s.State == fleet.SLOPartial && s.Reporting < s.Of:
 		return "met on " + whole(s.Reporting) + " of " + whole(s.Of)
-	case fleet.SLOUnknown:
+	case s.State == fleet.SLOPartial:
+		return "met in part"
+	case s.State == fleet.SLOUnknown:
 		return "not measured"
 	default:
 		return strings.ReplaceAll(string(s.State), "_", " ")

@@ -21,6 +21,8 @@ type loadState struct {
 	// Peaks has one for each hour of the last peakOver, oldest first.
 	Peaks []peak `json:"peaks"`
 	open  openLoad
+	// wasQueued says that requests queued in the last window that closed.
+	wasQueued bool
 }
 
 type peak struct {
@@ -68,6 +70,10 @@ func decodes(in *fleet.Instance) bool {
 	return in.Engine != nil && len(in.Engine.Pools) > 0 && (in.Role() == "" || in.Role() == fleet.RoleBoth || in.Role() == fleet.RoleDecode)
 }
 
+func prefills(in *fleet.Instance) bool {
+	return in.State != fleet.Gone && in.Role() == fleet.RolePrefill
+}
+
 func (l *loadState) observeLoad(m *fleet.Model, limits *limits, now time.Time) {
 	// The first seconds of a rate are too noisy to be a peak.
 	if rate, known := m.RequestsPerS().Get(); known && m.Minute().Seconds >= limits.Delays.AverageOverS/2 {
@@ -84,10 +90,11 @@ func (l *loadState) observeLoad(m *fleet.Model, limits *limits, now time.Time) {
 	if length < duration(limits.Delays.AverageOverS/2) || w.Requests < leastRequests && length < longestLoadWindow {
 		return
 	}
+	closed := w.close()
 	if w.Requests >= leastRequests && w.OutputTokens > 0 && w.TPOT > 0 && w.timedTokens > 0 {
-		l.Curve.Observe(w.close(), now)
+		l.Curve.Observe(closed, now)
 	}
-	*w = openLoad{from: now}
+	*w, l.wasQueued = openLoad{from: now}, closed.Queued
 }
 
 func (w *openLoad) add(in *fleet.Instance) {
@@ -172,6 +179,9 @@ func (l *loadState) capacity(m *fleet.Model, limits *limits, now time.Time) (*fl
 	if c.RequestsPerS > c.LoadPerS && slices.ContainsFunc(m.SLOs, func(s fleet.SLO) bool { return s.State == fleet.SLOBurning && s.Signal != fleet.SLOOnErrors }) {
 		return nil, "It misses a latency SLO at its present load."
 	}
+	if c.Least > c.LoadPerS && l.wasQueued && queued(&m.Engines.Gauges).AtLeast(1) {
+		return nil, "Requests queue at its present load, although it has served more without a queue."
+	}
 	return c, ""
 }
 
@@ -191,6 +201,8 @@ func whyNoCapacity(m *fleet.Model, sound int) string {
 		return "Its engines do not count requests."
 	case sound == 0:
 		return "Each replica that decodes has a fault, or cannot be read."
+	case slices.ContainsFunc(m.Instances, prefills) && !slices.ContainsFunc(m.Instances, func(in *fleet.Instance) bool { return prefills(in) && isSound(in) }):
+		return "Each prefill worker has a fault, or cannot be read."
 	case slices.ContainsFunc(m.Instances, func(in *fleet.Instance) bool {
 		return in.Engine != nil && in.Engine.Up == 0 && in.State == fleet.Alive
 	}):

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -19,13 +18,19 @@ type sloCounts struct {
 	// BucketBounds is fleet.SLO's.
 	BucketBounds []float64 `json:"bucket_bounds_s,omitempty"`
 
-	// replicas have been counted since replicasFrom.
+	// replicas have been counted since replicasFrom, and so has whole, which is the model.
 	replicas     map[fleet.Key]*replicaCounts
+	whole        replicaCounts
 	replicasFrom time.Time
 	burn         burnState
 }
 
 type replicaCounts struct{ short, long slidingWindow }
+
+func (c *replicaCounts) add(fresh fleet.Attainment, limits sloBurnLimits, now time.Time) {
+	c.short.add(fresh, 0, now, limits.ShortS, replicaSlots)
+	c.long.add(fresh, 0, now, limits.LongS, replicaSlots)
+}
 
 const (
 	maxSpenders = 5
@@ -36,102 +41,6 @@ const (
 // countsKey includes the target, since each SLO has its own alert.
 func countsKey(o fleet.Objective) string {
 	return fmt.Sprintf("%s %g %g", o.Signal, o.Seconds, o.Target)
-}
-
-// sloReading is what one poll says of an SLO.
-type sloReading struct {
-	// fresh is what no earlier poll has counted, and minute the last minute.
-	fresh, minute fleet.Attainment
-	byReplica     map[fleet.Key]fleet.Attainment
-	reporting, of int
-	why           string
-	bucketBounds  []float64
-}
-
-// attainmentOf counts what an engine did in some time.
-func attainmentOf(a *fleet.Activity, o fleet.Objective) fleet.Attainment {
-	if signal, isLatency := latencies[o.Signal]; isLatency {
-		return a.View().Histogram(signal).Attainment(o.Seconds)
-	}
-	failed := orZero(a.View().Increase(fleet.RequestsFailed))
-	return fleet.Attainment{Total: max(failed, orZero(a.View().Increase(fleet.RequestsEnded))), Missed: failed}
-}
-
-// readSLO takes the increases since the last poll, which a counter reset leaves right.
-func readSLO(m *fleet.Model, o fleet.Objective, sinceS float64) sloReading {
-	signal, isLatency := latencies[o.Signal]
-	switch {
-	case !isLatency && m.ErrorsAreRouted():
-		return readRoutedErrors(m, sinceS)
-	case m.Engines == nil:
-		return sloReading{of: m.Unscraped, why: "None of its engines is scraped."}
-	case !isLatency:
-		signal = fleet.RequestsFailed
-	}
-	counted, workers := m.Engines.Contributors(signal)
-	r := sloReading{of: len(counted), byReplica: map[fleet.Key]fleet.Attainment{}}
-	for _, t := range counted {
-		if why := whyNotCounted(t, signal); why != "" {
-			r.why = cmp.Or(r.why, t.InstanceID+": "+why)
-		} else {
-			r.reporting, r.minute = r.reporting+1, r.minute.Plus(attainmentOf(&t.Minute, o))
-		}
-		if r.fresh = r.fresh.Plus(attainmentOf(&t.New, o)); isLatency && r.bucketBounds == nil {
-			r.bucketBounds = boundsAround(t.New.View().Histogram(signal), o.Seconds)
-		}
-	}
-	for _, t := range workers {
-		key := fleet.Key{Proxy: t.Proxy, ID: t.InstanceID}
-		r.byReplica[key] = r.byReplica[key].Plus(attainmentOf(&t.New, o))
-	}
-	// A router times the requests of the replicas that are not scraped too.
-	if m.Unscraped > 0 && slices.Equal(counted, workers) {
-		r.of += m.Unscraped
-		r.why = cmp.Or(r.why, fmt.Sprintf("Replicas that are not scraped (%d) are not counted.", m.Unscraped))
-	}
-	if r.reporting == 0 {
-		r.why = cmp.Or(r.why, "None of its engines has a metric for this.")
-	}
-	return r
-}
-
-func whyNotCounted(t *fleet.Target, signal fleet.Signal) string {
-	switch {
-	case t.Health.Down():
-		return "it does not answer."
-	case t.Kind == fleet.KindLlamaCpp && signal == fleet.TPOT:
-		return "llama.cpp reports only the mean, and an SLO needs buckets."
-	}
-	return t.Why(signal)
-}
-
-// boundsAround returns the bounds, other than 0 and +Inf, of a bucket that has a limit inside it.
-func boundsAround(h fleet.Histogram, limit float64) []float64 {
-	i := slices.IndexFunc(h.Buckets, func(b fleet.Bucket) bool { return b.Low < limit && limit < b.High })
-	if i < 0 {
-		return nil
-	}
-	return slices.DeleteFunc([]float64{h.Buckets[i].Low, h.Buckets[i].High}, func(bound float64) bool { return bound <= 0 || math.IsInf(bound, 1) })
-}
-
-// readRoutedErrors has only the last minute's counts to go by. A request stays in those for a minute,
-// so taking each poll's share of a minute counts it once.
-func readRoutedErrors(m *fleet.Model, sinceS float64) sloReading {
-	r, share := sloReading{byReplica: map[fleet.Key]fleet.Attainment{}}, min(sinceS/60, 1)
-	for _, in := range m.Instances {
-		routed := in.RoutedOutcomes()
-		if in.State == fleet.Gone || in.Role() == fleet.RoleRouter || in.InTransition() && !routed.Failed.IsKnown() {
-			continue
-		}
-		if r.of++; !routed.Failed.IsKnown() {
-			r.why = cmp.Or(r.why, in.ID+": no router counts its requests.")
-			continue
-		}
-		minute := fleet.Attainment{Total: max(orZero(routed.Ended), orZero(routed.Failed)), Missed: orZero(routed.Failed)}
-		r.byReplica[in.Key] = fleet.Attainment{Total: share * minute.Total, Missed: share * minute.Missed}
-		r.reporting, r.minute, r.fresh = r.reporting+1, r.minute.Plus(minute), r.fresh.Plus(r.byReplica[in.Key])
-	}
-	return r
 }
 
 func (c *sloCounts) add(r *sloReading, sinceS float64, limits sloBurnLimits, now time.Time) {
@@ -147,13 +56,13 @@ func (c *sloCounts) add(r *sloReading, sinceS float64, limits sloBurnLimits, now
 	if c.replicas == nil {
 		c.replicas, c.replicasFrom = map[fleet.Key]*replicaCounts{}, now.Add(-duration(sinceS))
 	}
-	for key, fresh := range r.byReplica {
-		if c.replicas[key] == nil && fresh.Total > 0 && len(c.replicas) < maxReplicasCounted {
+	c.whole.add(r.fresh, limits, now)
+	for key, seen := range r.byReplica {
+		if c.replicas[key] == nil && seen.fresh.Total > 0 && len(c.replicas) < maxReplicasCounted {
 			c.replicas[key] = &replicaCounts{}
 		}
 		if own := c.replicas[key]; own != nil {
-			own.short.add(fresh, 0, now, limits.ShortS, replicaSlots)
-			own.long.add(fresh, 0, now, limits.LongS, replicaSlots)
+			own.add(seen.fresh, limits, now)
 		}
 	}
 }
@@ -167,8 +76,10 @@ func (c *sloCounts) spenders(window func(*replicaCounts) fleet.Attainment) (spen
 			spenders = append(spenders, fleet.Spender{Instance: key, Attainment: a})
 		}
 	}
+	// A router may count misses that no replica has.
+	missed := max(all.Missed, window(&c.whole).Missed-all.Unsure)
 	for i := range spenders {
-		spenders[i].Share, spenders[i].TrafficShare = spenders[i].Missed/all.Missed, spenders[i].Total/all.Total
+		spenders[i].Share, spenders[i].TrafficShare = spenders[i].Missed/missed, spenders[i].Total/all.Total
 	}
 	slices.SortFunc(spenders, func(a, b fleet.Spender) int {
 		return cmp.Or(cmp.Compare(b.Missed, a.Missed), a.Instance.Compare(b.Instance))
@@ -209,7 +120,7 @@ func stateOf(slo *fleet.SLO, limits sloBurnLimits, burning bool) fleet.SLOState 
 		return fleet.SLOIdle
 	case !slo.Budget.Min().AtLeast(slo.Target - rounding):
 		return fleet.SLOUnsure
-	case slo.Reporting < slo.Of:
+	case slo.Why != "":
 		return fleet.SLOPartial
 	}
 	return fleet.SLOMet

@@ -29,41 +29,52 @@ func explains(found *fleet.Finding, signal fleet.SLOSignal) bool {
 	})
 }
 
+// explanationOn returns the Instance's worst finding that explains a missed SLO, or nil.
+func explanationOn(in *fleet.Instance, signal fleet.SLOSignal) *fleet.Finding {
+	engineIsDown := in.Engine != nil && in.Engine.Up < in.Engine.Targets
+	for i := range in.Findings {
+		// An agent or an exporter that is down fails no request.
+		if found := &in.Findings[i]; explains(found, signal) && (found.Rule != sourceDown || engineIsDown) {
+			return found
+		}
+	}
+	return nil
+}
+
 // cause returns the finding on the replicas that have most of the misses. Where prefill and decode are
-// apart, a request misses on one worker because of another, so any worker's will do.
+// apart, a request misses on one worker because of another, so one on a worker of another role will do.
 func (e *burnEvidence) cause(s *fleet.Snapshot) *fleet.Finding {
-	shares := map[fleet.Key]float64{}
+	shares, byRole := map[fleet.Key]float64{}, map[fleet.Role]float64{}
 	for _, spender := range e.recent {
 		shares[spender.Instance] = spender.Share
 	}
+	for _, in := range e.model.Instances {
+		byRole[in.Role()] += shares[in.Key]
+	}
 	var explained float64
-	var best, onAnyWorker *fleet.Finding
+	var best, ofOtherRole *fleet.Finding
 	byCause := map[*fleet.Finding]float64{}
 	for _, in := range e.model.Instances {
-		i := slices.IndexFunc(in.Findings, func(f fleet.Finding) bool { return explains(&f, e.slo.Signal) })
-		if i < 0 {
-			continue
-		}
-		cause := e.listedFinding(&in.Findings[i], s)
-		if cause == nil {
+		cause := e.listedFinding(explanationOn(in, e.slo.Signal), s)
+		if cause == nil || e.slo.Signal == fleet.SLOOnTPOT && in.Role() == fleet.RolePrefill {
 			continue
 		}
 		if explained, byCause[cause] = explained+shares[in.Key], byCause[cause]+shares[in.Key]; byCause[cause] > byCause[best] {
 			best = cause
 		}
-		if in.Deployment() != "" && (onAnyWorker == nil || cause.Rank > onAnyWorker.Rank) {
-			onAnyWorker = cause
+		if in.Deployment() != "" && byRole[in.Role()] < 0.5 && (ofOtherRole == nil || cause.Rank > ofOtherRole.Rank) {
+			ofOtherRole = cause
 		}
 	}
 	if explained >= 0.5 {
 		return best
 	}
-	return cmp.Or(onAnyWorker, e.bottleneck(s))
+	return cmp.Or(ofOtherRole, e.bottleneck(s))
 }
 
 // listedFinding returns the finding that stands for one in the list: itself, or the incident that it is part of.
 func (e *burnEvidence) listedFinding(found *fleet.Finding, s *fleet.Snapshot) *fleet.Finding {
-	if found.PartOf == (fleet.Place{}) {
+	if found == nil || found.PartOf == (fleet.Place{}) {
 		return found
 	}
 	among := s.Findings

@@ -83,7 +83,7 @@ func (o *objective) set(key, value *yaml.Node) (err error) {
 		o.models, err = readPattern(value)
 		o.Model = o.models.text
 	case "signal":
-		o.Signal = fleet.SLOSignal(value.Value)
+		o.Signal = fleet.SLOSignal(strings.ToLower(value.Value))
 		if _, isLatency := latencies[o.Signal]; !isLatency && o.Signal != fleet.SLOOnErrors {
 			err = mistake(value, "an SLO's signal must be ttft, tpot, e2e or errors, not %q", value.Value)
 		}

@@ -26,6 +26,7 @@ type Model struct {
 	Engines *EngineGroup
 	// Routed are the last minute's requests to its replicas, as Proxies and routers saw them end.
 	Routed Outcomes
+	routed struct{ prefill, decode, others Outcomes }
 	// Findings are those on the model and on its Instances, worst first.
 	Findings []Finding
 	Service
@@ -190,7 +191,26 @@ func (m *Model) add(in *Instance) {
 	if in.Engine == nil && !in.InTransition() {
 		m.Unscraped++
 	}
-	m.Routed = m.Routed.Plus(in.RoutedOutcomes())
+	m.addRouted(in)
+}
+
+// addRouted counts once a request that a router sends to both a prefill and a decode worker.
+func (m *Model) addRouted(in *Instance) {
+	side := &m.routed.others
+	if role := in.Role(); role == RolePrefill {
+		side = &m.routed.prefill
+	} else if role == RoleDecode {
+		side = &m.routed.decode
+	}
+	*side = side.Plus(in.RoutedOutcomes())
+	greater := func(a, b Reading) Reading {
+		if a.AtLeast(b.value) {
+			return a
+		}
+		return b
+	}
+	prefill, decode := m.routed.prefill, m.routed.decode
+	m.Routed = m.routed.others.Plus(Outcomes{Ended: greater(prefill.Ended, decode.Ended), Failed: greater(prefill.Failed, decode.Failed)})
 }
 
 func (in *Instance) isReplica() bool {

@@ -103,7 +103,7 @@ const (
 	SLOMet SLOState = "met"
 	// SLOIdle has had no request to count.
 	SLOIdle SLOState = "no_traffic"
-	// SLOPartial is met on the replicas that can be read, which are not all.
+	// SLOPartial is met by what can be counted, which is not all.
 	SLOPartial SLOState = "partial"
 	// SLOUnsure has its Target inside the range of its attainment.
 	SLOUnsure SLOState = "unsure"
@@ -143,7 +143,7 @@ type SLO struct {
 type Spender struct {
 	Instance Key
 	Attainment
-	// Share is its part of the misses of all replicas, and TrafficShare its part of their requests.
+	// Share is its part of the model's misses, and TrafficShare its part of the replicas' requests.
 	Share, TrafficShare float64
 }
 

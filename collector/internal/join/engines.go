@@ -22,6 +22,10 @@ func (j *Joiner) joinEngines(s *fleet.Snapshot, targets []fleet.Target) (merged 
 	})
 	for _, in := range known.join(targets) {
 		setLivenessFromScrapes(in, s.At)
+		// One that has been down since the start is still missing from the model that it served.
+		if latest := j.registry.latest[in.Key]; latest != nil && in.Engine.ReadAt().IsZero() {
+			in.Model = cmp.Or(in.Model, latest.Model)
+		}
 		s.Instances = append(s.Instances, in)
 	}
 	return merged
