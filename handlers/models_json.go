@@ -181,9 +181,7 @@ func exposeModel(g exposition.Group, m *fleet.Model) {
 		exposeSLO(g.Under("slo_"), &m.SLOs[i])
 	}
 	if c := m.Capacity; c != nil {
-		const help = "Rate of requests that its replicas can take."
-		g.With("bound", "min").Add("capacity_requests_per_second", help, fleet.Known(c.Least))
-		g.With("bound", "max").Add("capacity_requests_per_second", help, c.Most)
+		exposeBounds(g, "capacity_requests_per_second", "Rate of requests that its replicas can take.", fleet.Known(c.Least), c.Most)
 		g.Add("headroom_ratio", "Share of the estimated capacity that is not in use.", fleet.Known(c.Headroom()))
 		g.Add("replicas_needed", "Replicas that the peak of the last day needs.", c.ReplicasFor(fleet.Known(c.RequestsPerS)))
 	}
@@ -196,15 +194,19 @@ func exposeSLO(g exposition.Group, slo *fleet.SLO) {
 	}
 	g = g.With("signal", string(slo.Signal), "seconds", seconds, "target", strconv.FormatFloat(slo.Target, 'f', -1, 64))
 	g.With("state", string(slo.State)).Flag("info", "The state of an SLO.", true)
-	bounds := func(g exposition.Group, name, help string, least, most fleet.Reading) {
-		g.With("bound", "min").Add(name, help, least)
-		g.With("bound", "max").Add(name, help, most)
-	}
-	bounds(g, "attainment_ratio", "Share that met the objective, over the budget's window.", slo.Budget.Min(), slo.Budget.Max())
+	exposeBounds(g, "attainment_ratio", "Share that met the objective, over the budget's window.", slo.Budget.Min(), slo.Budget.Max())
 	least, most := slo.BudgetLeft()
-	bounds(g, "budget_left_ratio", "Share of the error budget that is left. Negative once it is overspent.", least, most)
-	for name, window := range map[string]fleet.SLOWindow{"short": slo.Short, "long": slo.Long} {
-		least, most := window.Burn(slo.Target)
-		bounds(g.With("window", name), "burn_rate", "Share that missed the objective, over the share that may.", least, most)
-	}
+	exposeBounds(g, "budget_left_ratio", "Share of the error budget that is left. Negative once it is overspent.", least, most)
+	exposeBurn(g.With("window", "short"), slo.Short, slo.Target)
+	exposeBurn(g.With("window", "long"), slo.Long, slo.Target)
+}
+
+func exposeBurn(g exposition.Group, window fleet.SLOWindow, target float64) {
+	least, most := window.Burn(target)
+	exposeBounds(g, "burn_rate", "Share that missed the objective, over the share that may.", least, most)
+}
+
+func exposeBounds(g exposition.Group, name, help string, least, most fleet.Reading) {
+	g.With("bound", "min").Add(name, help, least)
+	g.With("bound", "max").Add(name, help, most)
 }

@@ -191,3 +191,15 @@ func TestABurnDoesNotFoldUnderWhatCannotCauseIt(t *testing.T) {
 		f.wantWarnings("slo_burn on chat, slow_first_token on a")
 	})
 }
+
+func TestABurnWithoutACauseNamesTheReplicaThatMisses(t *testing.T) {
+	t.Parallel()
+	f := withThresholds(t, "slos: [{signal: TTFT, seconds: 0.5, target: 0.99}]")
+	f.addReplica("a", "", "", usualBounds, late)
+	f.addReplica("b", "", "", usualBounds, served{firstTokens: counts{0.25: 25}, running: 4})
+	f.addReplica("c", "", "", usualBounds, served{firstTokens: counts{0.25: 35}, running: 4})
+	f.start().run(2 * time.Minute)
+	f.wantWarnings("slo_burn on Unnamed model")
+	wantPhrases(t, f.modelRow("", "Unnamed model").First(".cause").Text(), "too fast, mostly on a")
+	wantPhrases(t, f.Page("/instances/a").First("#instance-clear").Text(), "too fast, mostly on a")
+}

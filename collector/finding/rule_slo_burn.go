@@ -74,19 +74,20 @@ func (e *burnEvidence) check(firing bool) fleet.Finding {
 	if share < threshold-rounding {
 		return fleet.Finding{}
 	}
-	allowed := 1 - slo.Target
+	name, advice := slo.Signal.Title(), "See on the model's page which replicas miss it. If all do, add replicas or lower the load."
+	if slo.Signal == fleet.SLOOnErrors {
+		name, advice = "error", "See on the model's page which replicas fail, and read their logs."
+	}
 	found := fleet.Finding{
 		Rule: sloBurn, Place: fleet.Place{Name: e.model.Name}, Severity: fleet.Warning, Rank: rankAbove(reportOld), Excess: share / limit,
-		Label: slo.Signal.Title() + " SLO", Chart: string(slo.Signal),
-		Summary: fmt.Sprintf("It spends its %s budget %.0f× too fast", slo.Signal.Title(), missedShare(slo.Short.Attainment)/allowed),
-		Evidence: fmt.Sprintf("The SLO is %s. %s missed it %s, and %s %s (limit %s in both).%s", slo.Objective, atLeastIfUnsure(slo.Short.Attainment),
-			inWindow(slo.Short), percent(missedShare(slo.Long.Attainment)), inWindow(slo.Long), percent(limit), e.topSpender()),
-		Advice: "No other finding explains it. See on the model's page which replicas miss it. If all do, add replicas or lower the load.",
+		Label: name + " SLO", Chart: string(slo.Signal), Advice: "No other finding explains it. " + advice,
+		Summary: fmt.Sprintf("It spends its %s budget %.0f× too fast", name, missedShare(slo.Short.Attainment)/(1-slo.Target)),
+		Evidence: fmt.Sprintf("The SLO is %s. %s missed it %s, and %s %s (limit %s in both).", slo.Objective, atLeastIfUnsure(slo.Short.Attainment),
+			inWindow(slo.Short), percent(missedShare(slo.Long.Attainment)), inWindow(slo.Long), percent(limit)),
 	}
-	if slo.Signal == fleet.SLOOnErrors {
-		found.Label = "error SLO"
-		found.Summary = fmt.Sprintf("It spends its error budget %.0f× too fast", missedShare(slo.Short.Attainment)/allowed)
-		found.Advice = "No other finding explains it. See on the model's page which replicas fail, and read their logs."
+	if top, standsOut := e.topSpender(); standsOut {
+		found.Summary += ", mostly on " + top.Instance.ID
+		found.Evidence += fmt.Sprintf(" %s has %s of the misses, with %s of the traffic.", top.Instance.ID, percent(top.Share), percent(top.TrafficShare))
 	}
 	if share >= critical {
 		found.Severity = fleet.Critical
@@ -109,13 +110,12 @@ func inWindow(w fleet.SLOWindow) string {
 	return "in the last " + fleet.FormatDuration(w.LengthS)
 }
 
-// topSpender names a replica that has most of the misses without having most of the traffic.
-func (e *burnEvidence) topSpender() string {
-	if len(e.recent) == 0 || e.recent[0].Share < 0.5 || e.recent[0].Share < 1.5*e.recent[0].TrafficShare {
-		return ""
+// topSpender returns the replica with the most misses. It stands out if it has most of them without having most of the traffic.
+func (e *burnEvidence) topSpender() (top fleet.Spender, standsOut bool) {
+	if len(e.recent) > 0 {
+		top = e.recent[0]
 	}
-	top := e.recent[0]
-	return fmt.Sprintf(" %s has %s of the misses, with %s of the traffic.", top.Instance.ID, percent(top.Share), percent(top.TrafficShare))
+	return top, top.Share > 0.5 && top.Share >= 1.5*top.TrafficShare
 }
 
 // cannotEnd reports whether a lower burn rate may be only for lack of data: a replica that missed cannot be
