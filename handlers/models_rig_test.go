@@ -44,9 +44,9 @@ func (f labelledFleet) addReplica(id, model, labels string, bounds []float64, ea
 	return r
 }
 
-// addFrontend lists a Dynamo frontend.
-func (f labelledFleet) addFrontend(id, model string, each served) *modelReplica {
-	r := f.addReplica(id, model, "", usualBounds, each)
+// addFrontend lists "front", the Dynamo frontend of the model "chat".
+func (f labelledFleet) addFrontend(each served) *modelReplica {
+	r := f.addReplica("front", "chat", "", usualBounds, each)
 	r.names = strings.NewReplacer("vllm:request_success", "dynamo_frontend_requests", "vllm:", "dynamo_frontend_", `engine="0",model_name`, "model",
 		`finished_reason="stop"`, `status="success"`, `finished_reason="error"`, `status="error",error_type="internal"`)
 	return r

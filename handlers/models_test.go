@@ -227,3 +227,14 @@ func TestNoHeadroomIsClaimedWhileRequestsWait(t *testing.T) {
 	f.step()
 	wantPhrases(t, f.model().NoCapacity, "Each prefill worker")
 }
+
+func TestAReplicaThatGetsNoRequestsIsNoSecondLoad(t *testing.T) {
+	t.Parallel()
+	f := newLabelledFleet(t)
+	f.addReplica("a", "chat", "", usualBounds, atRate(7))
+	b := f.addReplica("b", "chat", "", usualBounds, atRate(7))
+	f.start().run(2 * time.Minute)
+	b.set(served{})
+	f.run(3 * time.Minute)
+	wantPhrases(t, f.model().NoCapacity, "only one load")
+}

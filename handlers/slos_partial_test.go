@@ -40,7 +40,7 @@ func TestAnSLOIsNotMetWhileRequestsGoUncounted(t *testing.T) {
 			a := f.addReplica("a", "chat", "", usualBounds, fine)
 			others := []*modelReplica{f.addReplica("b", "chat", "", usualBounds, fine)}
 			if test.frontend {
-				others = append(others, f.addFrontend("front", "chat", fine))
+				others = append(others, f.addFrontend(fine))
 			}
 			f.start().run(time.Minute)
 			f.wantSLO("met", "met", "")
@@ -69,7 +69,7 @@ func TestAnSLOIsMetOnlyInPartWithoutTheRouterThatTimesIt(t *testing.T) {
 	for _, slos := range []string{ttftSLO, errorSLO} {
 		f := withThresholds(t, slos)
 		f.addReplica("a", "chat", "", usualBounds, fine)
-		front := f.addFrontend("front", "chat", fine)
+		front := f.addFrontend(fine)
 		f.start().run(time.Minute)
 		wantFigure(t, "counted, once for each request", f.model().SLOs[0].Counted, 2000)
 		front.set(served{down: true})
@@ -85,7 +85,7 @@ func TestThePrefillWorkersTimeOnlyPartOfTheFirstToken(t *testing.T) {
 	f.addReplica("d", "chat", "role: decode", usualBounds, fine)
 	f.start().run(time.Minute)
 	f.wantSLO("partial", "met in part", "only the prefill workers' part")
-	f.addFrontend("front", "chat", fine)
+	f.addFrontend(fine)
 	f.run(time.Minute)
 	f.wantSLO("met", "met", "")
 }
@@ -185,7 +185,7 @@ func TestABurnDoesNotFoldUnderWhatCannotCauseIt(t *testing.T) {
 		f.addReplica("a", "chat", "", usualBounds, slow)
 		f.addReplica("b", "chat", "", usualBounds, fine)
 		f.addReplica("c", "chat", "", usualBounds, fine)
-		f.addFrontend("front", "chat", served{firstTokens: counts{0.25: 165, 1: 35, 10: 5}, running: 12})
+		f.addFrontend(served{firstTokens: counts{0.25: 165, 1: 35, 10: 5}, running: 12})
 		f.start().run(time.Minute)
 		wantFigure(t, "the slow worker's share", f.model().SLOs[0].Spenders[0].Share, 5.0/40)
 		f.wantWarnings("slo_burn on chat, slow_first_token on a")

@@ -30,14 +30,18 @@ type peak struct {
 	RequestsPerS float64   `json:"requests_per_s"`
 }
 
-// openLoad is the window being filled. Its TPOT and KVUsage are sums until it closes.
+// openLoad is the window being filled. Its TPOT is a sum until it closes.
 type openLoad struct {
 	headroom.Window
 	from        time.Time
 	timedTokens float64
+	replicas    map[fleet.Key]replicaLoad
 	// waiting is by side: the replicas that decode, then those that only prefill.
 	waiting [2]struct{ seconds, queuedS float64 }
 }
+
+// replicaLoad is one replica's part of an openLoad. usageSeconds is its KV usage times seconds.
+type replicaLoad struct{ seconds, usageSeconds, outputTokens float64 }
 
 const (
 	peakOver = 24 * time.Hour
@@ -110,10 +114,15 @@ func (w *openLoad) add(in *fleet.Instance) {
 	if !decodes(in) {
 		return
 	}
-	w.ReplicaSeconds, w.Requests = w.ReplicaSeconds+fresh.Seconds, w.Requests+orZero(fresh.Increase(fleet.RequestsDone))
-	w.PromptTokens, w.OutputTokens = w.PromptTokens+orZero(fresh.Increase(fleet.PromptTokens)), w.OutputTokens+orZero(fresh.Increase(fleet.OutputTokens))
+	output := orZero(fresh.Increase(fleet.OutputTokens))
+	w.Requests += orZero(fresh.Increase(fleet.RequestsDone))
+	w.PromptTokens, w.OutputTokens = w.PromptTokens+orZero(fresh.Increase(fleet.PromptTokens)), w.OutputTokens+output
 	w.TPOT, w.timedTokens = w.TPOT+fresh.Histogram(fleet.TPOT).Sum, w.timedTokens+orZero(fresh.Increase(fleet.TPOT))
-	w.KVUsage += orZero(in.Gauge(fleet.KVUsage)) * fresh.Seconds
+	if w.replicas == nil {
+		w.replicas = map[fleet.Key]replicaLoad{}
+	}
+	own := w.replicas[in.Key]
+	w.replicas[in.Key] = replicaLoad{own.seconds + fresh.Seconds, own.usageSeconds + orZero(in.Gauge(fleet.KVUsage))*fresh.Seconds, own.outputTokens + output}
 }
 
 // leastQueue is more than the requests that wait for the next step on any busy engine.
@@ -121,7 +130,14 @@ func leastQueue(in *fleet.Instance) float64 { return max(3, 0.1*orZero(in.Gauge(
 
 func (w *openLoad) close() headroom.Window {
 	closed := w.Window
-	closed.TPOT, closed.KVUsage = w.TPOT/w.timedTokens, w.KVUsage/w.ReplicaSeconds
+	var usageSeconds float64
+	for _, own := range w.replicas {
+		// An idle replica would make the load of the others seem lighter, at the same TPOT.
+		if own.outputTokens > 0 {
+			closed.ReplicaSeconds, usageSeconds = closed.ReplicaSeconds+own.seconds, usageSeconds+own.usageSeconds
+		}
+	}
+	closed.TPOT, closed.KVUsage = w.TPOT/w.timedTokens, usageSeconds/closed.ReplicaSeconds
 	for _, side := range w.waiting {
 		closed.Queued = closed.Queued || side.queuedS > queuedShare*side.seconds
 	}

@@ -49,7 +49,7 @@ func (a *Assessor) adoptModels(other *Assessor) {
 		case own == nil:
 			// The other Assessor had its own Instances and findings.
 			for _, counts := range theirs.SLOs {
-				counts.replicas, counts.burn = nil, burnState{}
+				counts.replicas, counts.whole, counts.burn = nil, replicaCounts{}, burnState{}
 			}
 			theirs.Trend = slices.Clone(theirs.Trend)
 			for i := range theirs.Trend {

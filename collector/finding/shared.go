@@ -58,7 +58,7 @@ func modelPlace(s *fleet.Snapshot, key groupKey) fleet.Place {
 	if lister := s.Lister(fleet.Key{Proxy: key.peers.Proxy()}); key.peers.Model() == "" && key.peers.Proxy() != "" && lister != nil {
 		return fleet.Place{Name: "Instances of " + lister.Place().Name}
 	}
-	return fleet.Place{Name: cmp.Or(key.peers.Model(), "Unnamed model")}
+	return fleet.Place{Name: cmp.Or(key.peers.Model(), fleet.UnnamedModel)}
 }
 
 func (g *group) sharableFindings() map[string][]*fleet.Finding {
