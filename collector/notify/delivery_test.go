@@ -2,11 +2,11 @@ package notify
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -106,11 +106,13 @@ func TestABatchIsHalvedUntilItFitsOrItsBadAlertStandsAlone(t *testing.T) {
 
 func TestAlertsAreSentWhileTheStoreFailsAndStoredOnceItWorks(t *testing.T) {
 	r := newRig(t)
-	r.store.err = errors.New("the disk is full")
+	r.store.err = syscall.ENOSPC
 	r.show(poll, slow)
 	r.wantStory("began slow_decode a")
+	consoletest.WantPhrases(t, fmt.Sprint(r.Warnings()), "a restart may repeat or forget some")
 	r.store.err = nil
 	r.show(poll, slow)
+	wantCount(t, "warnings", len(r.Warnings()), 0)
 	r.restart()
 	r.show(time.Minute, slow)
 	r.wantStory("began slow_decode a")

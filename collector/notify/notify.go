@@ -52,6 +52,8 @@ type Notifier struct {
 	// sequence numbers the queued changes.
 	sequence int64
 	unsaved  bool
+	// saveErr is that of the last write to the Store.
+	saveErr error
 }
 
 // New returns a Notifier that goes on from the previous run. It works even if the Store cannot be

@@ -17,8 +17,6 @@ const (
 	// maxQueued is two changes for each Instance of the largest fleet. maxBatch is about 700 kB.
 	maxQueued, maxBatch = 20_000, 500
 	requestTimeout      = 10 * time.Second
-	// The pause after a failure doubles from firstPause to longestPause, unless the receiver asks for more.
-	firstPause, longestPause = time.Second, 30 * time.Second
 	// maxRefusals is how often one alert may be refused by itself, before it makes way for the others.
 	maxRefusals = 5
 )
@@ -59,9 +57,10 @@ type receiver struct {
 	address  upstream.Address
 	protocol protocol
 	backlog
-	status Status
-	// failures and refusals count those in a row.
-	failures, refusals int
+	status  Status
+	retries promapi.BackOff
+	// refusals counts those in a row of one alert by itself.
+	refusals int
 	// batch is how many alerts the next request may have, and largestBatch how many the receiver has room for.
 	batch, largestBatch int
 }
@@ -106,7 +105,7 @@ func (r *receiver) post(ctx context.Context, client *upstream.Client, body any) 
 func (r *receiver) finish(sent *request, err error, now time.Time) (givenUp bool) {
 	if err == nil {
 		r.status.Sent, r.status.SentAt, r.status.Error, r.status.RetryAt = r.status.Sent+1, now, "", time.Time{}
-		r.failures, r.batch = 0, min(2*r.batch, r.largestBatch)
+		r.retries, r.batch = promapi.BackOff{}, min(2*r.batch, r.largestBatch)
 		r.remove(sent, now)
 		r.dropped -= sent.covers.dropped
 		return false
@@ -116,14 +115,14 @@ func (r *receiver) finish(sent *request, err error, now time.Time) (givenUp bool
 	refusesContent := slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, status.Code)
 	// A batch that is refused is halved, until it fits or the alert at fault stands alone.
 	if refusesContent && sent.alerts > 1 {
-		if r.batch, r.status.RetryAt = sent.alerts/2, now.Add(firstPause); status.Code == http.StatusRequestEntityTooLarge {
+		r.batch, r.status.RetryAt = sent.alerts/2, now.Add(minGap)
+		if status.Code == http.StatusRequestEntityTooLarge {
 			r.largestBatch = r.batch
 		}
 		return false
 	}
-	failure, _ := errors.AsType[promapi.Error](err)
-	r.status.RetryAt = now.Add(max(failure.Wait, min(firstPause<<min(r.failures, 8), longestPause)))
-	if r.failures++; refusesContent && sent.alerts == 1 {
+	r.status.RetryAt = now.Add(r.retries.After(err))
+	if refusesContent && sent.alerts == 1 {
 		r.refusals++
 	}
 	if r.refusals < maxRefusals {

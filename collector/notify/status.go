@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"servescope/collector/datadir"
 	"servescope/collector/fleet"
 )
 
@@ -70,6 +71,10 @@ func (n *Notifier) Warnings() (warnings []string) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	// The loop reports any other failure of Write, but has only one warning for all that a full disk stops.
+	if datadir.IsUnwritable(n.saveErr) {
+		warnings = append(warnings, n.Failure()+".")
+	}
 	for _, r := range n.receivers {
 		if r.status.Error != "" {
 			warnings = append(warnings, fmt.Sprintf("Alerts are not being delivered, and will be tried again: %s", r.status.Error))

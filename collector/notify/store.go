@@ -55,9 +55,9 @@ func (n *Notifier) save(ctx context.Context) error {
 	if err == nil && len(writes) > 0 {
 		err = n.config.Store.Save(ctx, writes)
 	}
-	if err != nil {
-		n.mu.Lock()
-		defer n.mu.Unlock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.saveErr = err; err != nil {
 		n.unsaved = true
 		return err
 	}

@@ -67,7 +67,7 @@ func (in *Incident) explains(other *Incident, modelOf func(fleet.Key) string) bo
 	at := other.Place.Instance
 	onItsInstances := len(in.Instances) > 0 && at.ID != "" && (slices.Contains(in.Instances, at) || modelOf(at) == in.Place.Name)
 	return onItsInstances && other.Rule == in.Rule || slices.ContainsFunc(in.Symptoms, func(symptom fleet.Finding) bool {
-		return symptom.Rule == other.Rule && (onItsInstances || cmp.Or(symptom.Place, in.Place) == other.Place)
+		return symptom.Rule == other.Rule && (onItsInstances || other.Place == in.Place || other.Place == symptom.Place)
 	})
 }
 

@@ -20,7 +20,10 @@ func TestRecordedFindingsAreFoldedIntoIncidents(t *testing.T) {
 	}
 	shared := on("", "slow", 11, 20)
 	shared.Place.Name, shared.Instances = "chat", []fleet.Key{{ID: "a"}}
+	cause := on("a", "hot", 14, 30, "slow")
+	cause.Place, cause.Instances = shared.Place, shared.Instances
 	for want, recorded := range map[string][]Incident{
+		"hot chat 11-30":               {shared, cause},
 		"hot a 10-20":                  {on("a", "slow", 10, 21), on("a", "hot", 12, 20, "slow")},
 		"slow a 1-20, hot a 12-20":     {on("a", "slow", 1, 20), on("a", "hot", 12, 20, "slow")},
 		"slow b 10-20, hot a 12-20":    {on("b", "slow", 10, 20), on("a", "hot", 12, 20, "slow")},

@@ -50,6 +50,7 @@ func newIncidentLog(from time.Time) *incidentLog {
 
 func (l *incidentLog) observe(update source.Update) {
 	s := update.Snapshot
+	var ended []*openIncident
 	for _, record := range update.Findings {
 		if record.Place == s.Reported[0].Place() { // a time without samples is a gap, and no incident
 			continue
@@ -60,7 +61,7 @@ func (l *incidentLog) observe(update source.Update) {
 			l.open[record.Key()] = incident
 		}
 		if incident.Episode = record.Episode; !record.LastSeen.IsZero() {
-			l.end(incident, false)
+			ended = append(ended, incident)
 		}
 	}
 	for _, found := range s.Findings {
@@ -68,10 +69,15 @@ func (l *incidentLog) observe(update source.Update) {
 			incident.alone += s.At.Sub(cmp.Or(l.at, s.At))
 		}
 		for _, symptom := range found.Symptoms {
-			l.fold(fleet.FindingKey{Rule: symptom.Rule, Place: cmp.Or(symptom.Place, found.Place)}, found)
+			// The symptom of a model's finding is on one Instance, and may have been a finding on the model.
+			l.fold(symptom.Key(), found)
+			l.fold(fleet.FindingKey{Rule: symptom.Rule, Place: found.Place}, found)
 		}
 	}
 	l.foldParts(s)
+	for _, incident := range ended {
+		l.end(incident, false)
+	}
 	maps.DeleteFunc(l.recent, func(_ fleet.FindingKey, incident *Incident) bool { return s.At.Sub(incident.LastSeen) > 2*sameIncident })
 	l.at = s.At
 }

@@ -28,7 +28,7 @@ const (
 type live struct {
 	// These are Poll's.
 	fetcher      *fetcher
-	retries      backOff
+	retries      promapi.BackOff
 	due          time.Time
 	discoveredAt time.Time
 
@@ -53,7 +53,7 @@ func (s *Store) Follow(ctx context.Context, loop *collector.Options, lastPoll ti
 	past.fetcher.client.Timeout = liveTimeout
 	l := &live{fetcher: past.fetcher, feed: past.feed}
 	if err != nil {
-		l.err, l.due = err, s.config.Now().Add(l.retries.after(err))
+		l.err, l.due = err, s.config.Now().Add(l.retries.After(err))
 	}
 	loop.Sources = append(loop.Sources, l)
 	// The engines that are there already do not join now.
@@ -107,9 +107,9 @@ func (l *live) Poll(ctx context.Context) {
 		return
 	}
 	if l.err = err; err != nil {
-		l.due = l.feed.config.Now().Add(l.retries.after(err))
+		l.due = l.feed.config.Now().Add(l.retries.After(err))
 	} else {
-		l.retries, l.due = backOff{}, now.Add(min(l.feed.shortestInterval()/3, slowAfter)*9/10)
+		l.retries, l.due = promapi.BackOff{}, now.Add(min(l.feed.shortestInterval()/3, slowAfter)*9/10)
 	}
 }
 

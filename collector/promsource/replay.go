@@ -25,8 +25,8 @@ const (
 
 	pastTimeout = time.Minute
 	// A query is tried maxAttempts times, with a pause that doubles. A store may ask for one of up to longestPause.
-	maxAttempts              = 5
-	firstPause, longestPause = time.Second, time.Minute
+	maxAttempts  = 5
+	longestPause = time.Minute
 )
 
 // replay runs the collector's loop over the past, as fast as the store answers.
@@ -100,11 +100,11 @@ func (r *replay) stepAfter(now time.Time, whole promapi.Range) time.Time {
 }
 
 func (r *replay) fetchAll(ctx context.Context, rest promapi.Range, slices chan<- slice) error {
-	var retries backOff
+	var retries promapi.BackOff
 	for answered := false; rest.From.Before(rest.To); {
 		next, err := r.fetcher.next(ctx, rest)
 		if err == nil {
-			rest.From, retries, answered = next.To, backOff{}, true
+			rest.From, retries, answered = next.To, promapi.BackOff{}, true
 			select {
 			case slices <- next:
 				continue
@@ -113,9 +113,9 @@ func (r *replay) fetchAll(ctx context.Context, rest promapi.Range, slices chan<-
 			}
 		}
 		failure, _ := errors.AsType[promapi.Error](err)
-		pause := retries.after(err)
+		pause := retries.After(err)
 		// An address at which nothing has ever answered is wrong, and not busy.
-		if !failure.Temporary || !answered && failure.Unanswered && r.fetcher.found.To.IsZero() || retries.failures == maxAttempts {
+		if !failure.Temporary || !answered && failure.Unanswered && r.fetcher.found.To.IsZero() || retries.Failures == maxAttempts {
 			return err
 		}
 		if pause > longestPause {
@@ -128,14 +128,4 @@ func (r *replay) fetchAll(ctx context.Context, rest promapi.Range, slices chan<-
 		}
 	}
 	return nil
-}
-
-// backOff counts the failures in a row.
-type backOff struct{ failures int }
-
-// after returns how long to wait: as long as the store asks, or else twice as long as the last time.
-func (b *backOff) after(err error) time.Duration {
-	failure, _ := errors.AsType[promapi.Error](err)
-	b.failures++
-	return max(failure.Wait, firstPause<<min(b.failures-1, 4))
 }
