@@ -155,19 +155,25 @@ func TestRecompute(t *testing.T) {
 }
 
 // TestMain lets the test binary stand in for a second servescope: it imports a path into a
-// folder, and under "stall" stops halfway.
+// folder or recomputes a run there, and under "stall" stops halfway.
 func TestMain(m *testing.M) {
-	if len(os.Args) < 4 || os.Args[1] != "import" {
+	if len(os.Args) < 4 || os.Args[1] != "import" && os.Args[1] != "recompute" {
 		os.Exit(m.Run())
 	}
 	ctx := context.Background()
-	jobs, _ := Plan(ctx, must(Find(os.Args[3])))
-	must(must(Open(ctx, os.Args[2])).Import(ctx, jobs[0], func(done float64) {
+	l := must(Open(ctx, os.Args[2]))
+	progress := func(done float64) {
 		if slices.Contains(os.Args, "stall") && done > 0.4 {
 			fmt.Println("halfway")
 			must(io.ReadAll(os.Stdin))
 		}
-	}))
+	}
+	if os.Args[1] == "recompute" {
+		must(l.Recompute(ctx, os.Args[3], progress))
+		return
+	}
+	jobs, _ := Plan(ctx, must(Find(os.Args[3])))
+	must(l.Import(ctx, jobs[0], progress))
 }
 
 func TestASecondProcessImportsAndIsKilled(t *testing.T) {
