@@ -42,7 +42,7 @@ func (rs Requests) table() *table {
 		t.start, t.end, t.failed = append(t.start, nanoseconds(r.Start)), append(t.end, nanoseconds(r.End)), append(t.failed, r.Failure != nil)
 		keys[i] = conversationKey(r.Conversation)
 	}
-	t.conversations = groupByKey(keys)
+	t.byEnd, t.conversations = sortedIndexes(t.end), groupByKey(keys)
 	return t
 }
 
@@ -64,7 +64,8 @@ func (rs Requests) Distribution(m Measure) ([]fleet.Bucket, Stats) {
 
 // Deprecated: Use [Records.Percentile].
 func (rs Requests) Percentile(m Measure, q float64) (recent, cumulative []fleet.Point) {
-	t := rs.table().endings(rs.column(m)).tails(0, q)[0]
+	values := rs.column(m)
+	t := rs.table().tails(0, values, values.sorted(), q)[0]
 	return t.Recent.points(), t.Cumulative.points()
 }
 

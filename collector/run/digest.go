@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"hash/maphash"
-	"math"
 	"slices"
 	"time"
 
@@ -24,11 +23,7 @@ func (d *digest) derive(ctx context.Context, all *spooled, t *table) error {
 	}
 	noise, values := newBatcher(t), make(Column, d.Count)
 	for f := range fieldCount {
-		err := all.scan(ctx, func(place int, r record) {
-			if values[place] = r.value(f); r.has(failedFlag) {
-				values[place] = math.NaN()
-			}
-		})
+		err := all.scan(ctx, func(place int, r record) { values[place] = r.measured(f) })
 		if err != nil {
 			return err
 		}
@@ -41,7 +36,7 @@ func (d *digest) derive(ctx context.Context, all *spooled, t *table) error {
 		} else {
 			noise.addLatency(f, values, sorted)
 			if d.Count > maxUnstoredTails {
-				d.Tails = append(d.Tails, t.endings(values).tails(f, storedQuantiles...)...)
+				d.Tails = append(d.Tails, t.tails(f, values, sorted, storedQuantiles...)...)
 			}
 		}
 		if f == ISLField {
@@ -70,7 +65,7 @@ func (d *digest) countRequests(ctx context.Context, all *spooled, t *table) erro
 	if err != nil {
 		return err
 	}
-	d.Succeeded = d.Count - len(failures)
+	t.byEnd, d.Succeeded = sortedIndexes(t.end), d.Count-len(failures)
 	count := func(n int) fleet.Reading { return fleet.Known(float64(n)) }
 	from, to := t.timeRange(nil)
 	d.Summary = ClientSummary{

@@ -81,7 +81,7 @@ func (b *batcher) addLatency(f Field, values Column, sorted []float64) {
 }
 
 func (b *batcher) addTokens(f Field, values Column) {
-	tokens := b.spread(func(place int) float64 { return values[place] })
+	tokens := b.spread(values.value)
 	for k := range batchCount {
 		*b.without[k].tokens(f) = sumWithout(tokens, k)
 	}

@@ -59,6 +59,14 @@ func (r record) value(f Field) float64 {
 	return math.Float64frombits(binary.LittleEndian.Uint64(r[fieldsOffset+8*int(f):]))
 }
 
+// measured is value for statistics, which leave out a request that failed.
+func (r record) measured(f Field) float64 {
+	if r.has(failedFlag) {
+		return math.NaN()
+	}
+	return r.value(f)
+}
+
 func (r record) has(flag byte) bool { return r[flagsOffset]&flag != 0 }
 
 // texts returns the part that has the id, the conversation and the failure.

@@ -111,11 +111,11 @@ func (rs *Records) Percentile(ctx context.Context, f Field, q float64) (recent, 
 		return nil, nil, err
 	}
 	defer leave()
-	done := make(endings, 0, rs.digest.Succeeded)
-	if err := rs.scan(ctx, func(place int, r record) { done.add(place, r.end(), r.value(f), r.has(failedFlag)) }); err != nil {
+	ends, values := make([]int64, rs.Len()), make(Column, rs.Len())
+	if err := rs.scan(ctx, func(place int, r record) { ends[place], values[place] = r.end(), r.measured(f) }); err != nil {
 		return nil, nil, err
 	}
-	t := done.tails(f, q)[0]
+	t := (&table{end: ends, byEnd: sortedIndexes(ends)}).tails(f, values, values.sorted(), q)[0]
 	return t.Recent.points(), t.Cumulative.points(), nil
 }
 
@@ -159,7 +159,7 @@ func (d *Data) SetRequests(ctx context.Context) error {
 	return nil
 }
 
-// largeScans bounds the scans of large Records that run at once, since each takes up to 40 bytes a request.
+// largeScans bounds the scans of large Records that run at once, since each takes about 35 bytes a request.
 var largeScans = make(chan struct{}, 2)
 
 // enterScan waits until there is memory for a scan of all requests, which lasts until leave is called.

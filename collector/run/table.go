@@ -18,8 +18,8 @@ type table struct {
 	start, end    []int64
 	failed        []bool
 	conversations groups
-	// deltaBuffer is reused, since it is the largest list of an import.
-	deltaBuffer []delta
+	// byEnd has the places in the order of their ends.
+	byEnd []int32
 }
 
 // timeRange spans the requests that count, which are all if counts is nil.

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"math"
 	"math/bits"
 	"slices"
@@ -21,59 +20,27 @@ type tail struct {
 	Recent, Cumulative curve
 }
 
-// ending is the value of a request that succeeded.
-type ending struct {
-	at    int64
-	place int
-	value float64
-}
-
-type endings []ending
-
-func (all *endings) add(place int, at int64, value float64, failed bool) {
-	if !failed && !math.IsNaN(value) {
-		*all = append(*all, ending{at, place, value})
-	}
-}
-
-func (t *table) endings(values Column) endings {
-	all := make(endings, 0, len(values))
-	for place, value := range values {
-		all.add(place, t.end[place], value, t.failed[place])
-	}
-	return all
-}
-
-func (all endings) sortedValues() []float64 {
-	values := make([]float64, len(all))
-	for i, e := range all {
-		values[i] = e.value
-	}
-	slices.Sort(values)
-	return values
-}
-
-// tails returns a tail for each quantile. It sorts the endings.
-func (all endings) tails(f Field, quantiles ...float64) []tail {
-	slices.SortFunc(all, func(a, b ending) int {
-		if a.at == b.at {
-			return a.place - b.place
-		}
-		return cmp.Compare(a.at, b.at)
-	})
+// tails returns a tail for each quantile of a Field. sorted is values.sorted(), and is overwritten. Of the table,
+// it needs only the ends.
+func (t *table) tails(f Field, values Column, sorted []float64, quantiles ...float64) []tail {
 	tails := make([]tail, len(quantiles))
 	for i, q := range quantiles {
 		tails[i] = tail{Field: f, Quantile: q}
 	}
-	seen := newRankedSet(all.sortedValues())
-	for batch := range slices.Chunk(all, 1+len(all)/maxPoints) {
-		for _, e := range batch {
-			seen.add(e.value)
+	count, seen := len(sorted), newRankedSet(sorted)
+	var recent [recentRequests]float64
+	for _, place := range t.byEnd {
+		if math.IsNaN(values[place]) {
+			continue
 		}
-		at, last := batch[len(batch)-1].at, all[max(0, seen.len-recentRequests):seen.len].sortedValues()
+		recent[seen.len%recentRequests] = values[place]
+		if seen.add(values[place]); seen.len%(1+count/maxPoints) > 0 && seen.len < count {
+			continue
+		}
+		last := Column(recent[:min(seen.len, recentRequests)]).sorted()
 		for i, q := range quantiles {
-			tails[i].Recent.add(at, quantile(last, q))
-			tails[i].Cumulative.add(at, interpolate(seen.len, seen.at, q))
+			tails[i].Recent.add(t.end[place], quantile(last, q))
+			tails[i].Cumulative.add(t.end[place], interpolate(seen.len, seen.at, q))
 		}
 	}
 	return tails
