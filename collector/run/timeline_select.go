@@ -141,22 +141,16 @@ func (o outline) appendSortKey(keys []int64, sort trace.Sort) []int64 {
 
 // countRunning returns trace.Selection's Running.
 func (rs *Records) countRunning(ctx context.Context, s *selection) ([]int, error) {
-	const steps = 400
-	step := func(at trace.Stamp) int { return int(at.Sub(s.start) / (s.end.Sub(s.start)/steps + 1)) }
-	running := make([]int, steps+1)
+	starts, ends := make([]trace.Stamp, 0, s.count), make([]trace.Stamp, 0, s.count)
 	err := rs.eachBlock(ctx, func(b block, outlines []outline) error {
 		for i, o := range outlines {
 			if s.has(b.FirstRow + i) {
-				running[step(o.start)]++
-				running[step(o.end)+1]--
+				starts, ends = append(starts, o.start), append(ends, o.end)
 			}
 		}
 		return nil
 	})
-	for i := 1; i < steps; i++ {
-		running[i] += running[i-1]
-	}
-	return running[:steps], err
+	return trace.PeakRunning(starts, ends, s.start, s.end), err
 }
 
 // narrow clears the matches of a block's rows in which a search does not find text. A trace.Index decides, so

@@ -277,18 +277,25 @@ func (x *Index) inOrder(o ordering) []*Entry {
 	return x.sorted[o]
 }
 
-// countRunning finds the most rows that ran at the same instant, within each step.
 func (s *selection) countRunning() {
-	const steps = 400
-	step := func(at Stamp) int { return int(at.Sub(s.start) / (s.end.Sub(s.start)/steps + 1)) }
 	starts, ends := make([]Stamp, len(s.entries)), make([]Stamp, len(s.entries))
 	for i, e := range s.entries {
-		starts[i], ends[i] = e.Start, max(e.Done, e.Start+1) // one without a length still shows
+		starts[i], ends[i] = e.Start, e.Done
+	}
+	s.running = PeakRunning(starts, ends, s.start, s.end)
+}
+
+// PeakRunning returns a Selection's Running from each Row's start and end, and overwrites both lists.
+func PeakRunning(starts, ends []Stamp, start, end Stamp) []int {
+	const steps = 400
+	step := func(at Stamp) int { return int(at.Sub(start) / (end.Sub(start)/steps + 1)) }
+	for i := range ends {
+		ends[i] = max(ends[i], starts[i]+1) // a Row without a length still shows
 	}
 	slices.Sort(starts)
 	slices.Sort(ends)
-	s.running = make([]int, steps)
-	for running, from := 0, s.start; len(ends) > 0; {
+	peaks := make([]int, steps)
+	for running, from := 0, start; len(ends) > 0; {
 		at, change := ends[0], -1
 		if len(starts) > 0 && starts[0] < at {
 			at, change, starts = starts[0], 1, starts[1:]
@@ -296,10 +303,11 @@ func (s *selection) countRunning() {
 			ends = ends[1:]
 		}
 		for i := step(from); at > from && i <= min(step(at-1), steps-1); i++ {
-			s.running[i] = max(s.running[i], running)
+			peaks[i] = max(peaks[i], running)
 		}
 		running, from = running+change, at
 	}
+	return peaks
 }
 
 func (c filterKey) matcher() func(*Entry) bool {
