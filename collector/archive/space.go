@@ -90,7 +90,7 @@ func (a *Archive) allowShrinking(ctx context.Context) error {
 	return classify(err)
 }
 
-// emptyLog may fail while a page is reading. A later write then tries again.
+// emptyLog waits for readers. A failure loses nothing, and a later write tries again.
 func (a *Archive) emptyLog(ctx context.Context) {
 	_, _ = a.db.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
 }

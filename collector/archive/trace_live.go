@@ -54,7 +54,6 @@ type liveStore struct {
 	grown bool
 	// sampledAtStartMs is how far an earlier process had sampled the requests.
 	sampledAtStartMs int64
-	rewriteFailedAt  time.Time
 
 	// Readers look at these without mu, so that they do not wait for a file that is locked.
 	flushed, failing atomic.Bool

@@ -145,22 +145,16 @@ func (l *liveStore) shrink(ctx context.Context) (more bool, err error) {
 	if err := l.commit(ctx, func(w *liveWriter) { w.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, max(1, pages))) }); err != nil {
 		return false, err
 	}
-	l.emptyLog(ctx) // the file is cut only then
+	l.main.emptyLog(ctx) // the file is cut only then
 	return true, nil
 }
 
-// allowShrinking rewrites the file, which is the only way to turn auto_vacuum on. A kill leaves it as it was.
-// That takes room for two more copies, so a large file of version 1 stays as it is while it fits the budget.
+// allowShrinking leaves a large file of version 1 as it is while it fits the budget, since the rewrite takes long.
 func (l *liveStore) allowShrinking(ctx context.Context, usage fileUsage) error {
-	fits := usage.used+usage.free-l.budget.bytes <= l.budget.bytes/10
-	if fits && usage.used > smallFileBytes || time.Since(l.rewriteFailedAt) < rewriteRetry || l.main.unwritable != nil {
+	if fits := usage.used+usage.free-l.budget.bytes <= l.budget.bytes/10; fits && usage.used > smallFileBytes {
 		return nil
 	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	_, err := l.main.db.ExecContext(ctx, `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`)
-	if l.emptyLog(ctx); err != nil {
-		l.rewriteFailedAt = time.Now()
-	}
-	return classify(err)
+	return l.main.allowShrinking(ctx)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -75,15 +74,10 @@ func (l *liveStore) commit(ctx context.Context, work func(*liveWriter)) error {
 		return w.err
 	})
 	l.failing.Store(err != nil)
-	if log, missing := os.Stat(l.database + "-wal"); missing == nil && log.Size() > l.budget.logBytes() {
-		l.emptyLog(ctx)
+	if fileSize(l.database+"-wal") > l.budget.logBytes() {
+		l.main.emptyLog(ctx)
 	}
 	return err
-}
-
-// emptyLog waits for readers. A failure loses nothing, and the next commit tries again.
-func (l *liveStore) emptyLog(ctx context.Context) {
-	_, _ = l.main.db.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
 }
 
 // liveWriter runs statements in a transaction. After the first error, which it keeps in err, it does nothing.
