@@ -139,14 +139,13 @@ func TestOnlyTheLatestGoneInstancesKeepTheirBaselines(t *testing.T) {
 	const unwatched = `instance "other" "n0"`
 	store := memoryStore{unwatched: []byte("{}")}
 	w, save := loneWatch(t, store)
-	for i := range maxReleased + 50 {
+	for i := range 150 {
 		named := onFirst(func(in *fleet.Instance) { in.ID = fmt.Sprint("pod-", i) })
 		w.run(36, usual, named)
 		save()
 		w.run(3, named, onFirst(func(in *fleet.Instance) { in.State, in.Engine, in.Liveness.GoneAt = fleet.Gone, nil, w.now }))
 	}
 	save()
-	// The last hour had fewer than maxReleased.
 	const lastHour = 3600 / 39
 	if saved, held := len(store), len(w.assessor.baselines.byName); saved < lastHour || max(saved, held) > lastHour+5 || store[unwatched] == nil {
 		t.Errorf("%d baselines are saved and %d in memory, want those of the last hour, and that of the Instance that is not watched", saved, held)

@@ -13,6 +13,8 @@ const (
 	// A revision is remembered for revisionKept after its last Instance, so that it can be named as the one before.
 	revisionKept = 24 * time.Hour
 	maxRevisions = 8
+	// maxIdleRollouts bounds the workloads without an Instance, where each has a new name.
+	maxIdleRollouts = 200
 )
 
 // rolloutKey is equal for Instances that differ, if at all, by their revision.
@@ -25,6 +27,7 @@ type rolloutKey struct {
 // rollout is the revisions of one workload.
 type rollout struct {
 	revisions map[string]*revision
+	seen      time.Time
 	// newest and previous are nil unless there are two whose order is known.
 	newest, previous *revision
 }
@@ -58,6 +61,7 @@ func (a *Assessor) addToRollout(in *fleet.Instance, state *instanceState, now ti
 		a.rollouts[key] = &rollout{revisions: map[string]*revision{}}
 	}
 	state.rollout = a.rollouts[key]
+	state.rollout.seen = now
 	r := state.rollout.revisions[name]
 	if r == nil {
 		r = &revision{name: name, began: now}
@@ -74,7 +78,23 @@ func (a *Assessor) addToRollout(in *fleet.Instance, state *instanceState, now ti
 	}
 }
 
+func (a *Assessor) forgetIdleRollouts(now time.Time) {
+	var idle []rolloutKey
+	for key, ro := range a.rollouts {
+		if !ro.seen.Equal(now) {
+			idle = append(idle, key)
+		}
+	}
+	if len(idle) > maxIdleRollouts {
+		slices.SortFunc(idle, func(x, y rolloutKey) int { return a.rollouts[y].seen.Compare(a.rollouts[x].seen) })
+		for _, key := range idle[maxIdleRollouts:] {
+			delete(a.rollouts, key)
+		}
+	}
+}
+
 func (a *Assessor) measureRollouts(now time.Time) {
+	a.forgetIdleRollouts(now)
 	for key, ro := range a.rollouts {
 		maps.DeleteFunc(ro.revisions, func(_ string, r *revision) bool { return now.Sub(r.seen) > revisionKept })
 		all := slices.SortedFunc(maps.Values(ro.revisions), func(a, b *revision) int { return b.began.Compare(a.began) })

@@ -73,15 +73,20 @@ func (e *embedded) compactIfDue() {
 	}()
 }
 
-func (e *embedded) compact() error {
-	for end, due := e.nextBlockEnd(); due; end, due = e.nextBlockEnd() {
-		e.compaction.vanished.Store(0)
-		head := e.db.Head()
-		if err := e.db.CompactHead(tsdb.NewRangeHead(head, head.MinTime(), end-1)); err != nil {
-			return err
+// compact returns once no block is due and none can be merged.
+func (e *embedded) compact() (err error) {
+	for merged := false; err == nil; {
+		switch end, due := e.nextBlockEnd(); {
+		case due:
+			e.compaction.vanished.Store(0)
+			merged, err = false, e.db.CompactHead(tsdb.NewRangeHead(e.db.Head(), e.db.Head().MinTime(), end-1))
+		case merged:
+			return nil
+		default:
+			merged, err = true, e.db.Compact(e.compaction.ctx)
 		}
 	}
-	return e.db.Compact(e.compaction.ctx)
+	return err
 }
 
 // nextBlockEnd returns the time before which the head's samples should now become a block.
