@@ -187,6 +187,8 @@ func (l *loadState) capacity(m *fleet.Model, limits *limits, now time.Time) (*fl
 	}
 	if c.PeakPerS = c.LoadPerS; !math.IsInf(e.Most, 1) {
 		c.Most = fleet.Known(n * e.Most)
+	} else {
+		c.RequestsPerS = c.Least // a script must not count on more than is known
 	}
 	for _, p := range l.Peaks {
 		c.PeakPerS, c.PeakOverS = max(c.PeakPerS, p.RequestsPerS), max(c.PeakOverS, min(now.Sub(p.From), peakOver).Seconds())

@@ -17,7 +17,8 @@ const (
 
 // Capacity is the rate of requests that a model's replicas can take.
 type Capacity struct {
-	// RequestsPerS lies between Least and Most. Most is missing if the limit is too far from any load seen.
+	// RequestsPerS lies between Least and Most. If the limit is too far from any load seen, Most is
+	// missing and RequestsPerS is Least.
 	RequestsPerS, Least float64
 	Most                Reading
 	LimitedBy           Limit
