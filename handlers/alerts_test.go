@@ -231,3 +231,15 @@ func TestAHangThatTakesLongToProveIsNotResolvedByARestart(t *testing.T) {
 	c.run(pastResume)
 	c.wantStory(webhook, story+", ended stalled "+engine.Address)
 }
+
+func TestThereIsNoAllClearWhileASlowdownIsYetToBeFoundAgain(t *testing.T) {
+	t.Parallel()
+	c, engine := newConsole(t), &decoder{}
+	engine.stepMS.Store(20)
+	c.addEngine(engine.page)
+	c.start().run(4 * time.Minute)
+	engine.stepMS.Store(40)
+	c.run(2 * time.Minute)
+	c.restart(time.Second)
+	c.run(90*time.Second, func() { c.wantAllClear(false) })
+}

@@ -113,7 +113,7 @@ func (s *server) eventsJSON(ctx context.Context, r *request) (eventsReply, error
 	for _, e := range events {
 		reply.Events = append(reply.Events, eventJSON{
 			AtS: unixSeconds(e.At), Kind: e.Kind, Severity: e.Severity.String(), Detail: orNull(e.Detail),
-			Instance: orNull(e.Place.Instance.ID), Proxy: orNull(e.Place.Instance.Proxy), Place: cmp.Or(e.Place.Name, e.Place.Instance.ID),
+			Instance: orNull(e.Place.Instance.ID), Proxy: orNull(e.Place.Instance.Proxy), Place: e.Place.Title(),
 		})
 	}
 	reply.Total = total

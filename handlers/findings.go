@@ -181,7 +181,7 @@ func describeEpisode(e fleet.Episode, state views.FindingState) episodeJSON {
 	}
 	described := episodeJSON{
 		conclusionJSON: conclusion(e.Finding), State: state, LastSeenS: unixSeconds(e.End()), Interrupted: e.Interrupted, Symptoms: []conclusionJSON{},
-		Instance: orNull(e.Place.Instance.ID), Proxy: orNull(e.Place.Instance.Proxy), Place: cmp.Or(e.Place.Name, e.Place.Instance.ID),
+		Instance: orNull(e.Place.Instance.ID), Proxy: orNull(e.Place.Instance.Proxy), Place: e.Place.Title(),
 	}
 	described.RecoveringSinceS, described.UnconfirmedSinceS, described.Gaps = unixSeconds(e.RecoveringSince), unixSeconds(e.UnconfirmedSince), describeGaps(e.Gaps)
 	described.Instances = []string{}

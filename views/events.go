@@ -29,9 +29,9 @@ func EventMarks(bursts []fleet.Burst, withPlace bool) []chart.Mark {
 		example := burst.Detail
 		switch {
 		case withPlace && example == "":
-			example = placeName(burst.Place)
+			example = burst.Place.Title()
 		case withPlace:
-			example = placeName(burst.Place) + ", " + example
+			example = burst.Place.Title() + ", " + example
 		}
 		marks[i] = chart.Mark{At: burst.At, Severity: burst.Severity, Count: burst.Count, Kind: burst.Kind.Title(), Detail: example}
 	}

@@ -55,8 +55,6 @@ func findingID(found fleet.Finding) string {
 	return domID("finding", found.Rule, found.Place.Name, found.Place.Instance.Proxy, found.Place.Instance.ID, found.Since.String())
 }
 
-func placeName(place fleet.Place) string { return cmp.Or(place.Name, place.Instance.ID) }
-
 func (v View) placeURL(found fleet.Finding) templ.SafeURL {
 	switch scope := v.ScopeOf(found.Place); {
 	case scope.Kind == fleet.InstanceScope:

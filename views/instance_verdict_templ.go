@@ -176,7 +176,7 @@ func instanceVerdict(v View, in *fleet.Instance) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = status(found.Severity.String(), placeName(found.Place)+": "+found.Summary).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = status(found.Severity.String(), found.Place.Title()+": "+found.Summary).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

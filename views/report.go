@@ -53,7 +53,7 @@ type ReportedIncident struct {
 
 // Marks returns its start and its end, for a chart.
 func (in ReportedIncident) Marks() []chart.Mark {
-	detail := placeName(in.Place) + ", " + in.Label
+	detail := in.Place.Title() + ", " + in.Label
 	marks := []chart.Mark{{At: in.Since, Severity: in.Severity, Count: 1, Kind: "Began", Detail: detail}}
 	if in.recovered() {
 		marks = append(marks, chart.Mark{At: in.End(), Severity: fleet.Info, Count: 1, Kind: "Ended", Detail: detail})

@@ -26,7 +26,7 @@ func (r Report) timeline() (entries []timelineEntry, omitted int) {
 			omitted += burst.Count
 			continue
 		}
-		entry := timelineEntry{burst.At, eventShape(burst.Event), burst.Kind.Title(), placeName(burst.Place), burst.Detail}
+		entry := timelineEntry{burst.At, eventShape(burst.Event), burst.Kind.Title(), burst.Place.Title(), burst.Detail}
 		if burst.Count > 1 {
 			entry.place += " and " + whole(burst.Count-1) + " more"
 		}
@@ -48,11 +48,11 @@ func (r Report) timeline() (entries []timelineEntry, omitted int) {
 }
 
 func (in ReportedIncident) timeline() []timelineEntry {
-	place := placeName(in.Place)
+	place := in.Place.Title()
 	entries := []timelineEntry{{in.Since, in.Severity.String(), "Began", place, in.Summary + "."}}
 	for _, symptom := range in.Symptoms {
 		if !symptom.Since.IsZero() {
-			entries = append(entries, timelineEntry{fleet.Later(symptom.Since, in.Since), symptom.Severity.String(), "Effect", placeName(cmp.Or(symptom.Place, in.Place)), symptom.Summary + "."})
+			entries = append(entries, timelineEntry{fleet.Later(symptom.Since, in.Since), symptom.Severity.String(), "Effect", cmp.Or(symptom.Place, in.Place).Title(), symptom.Summary + "."})
 		}
 	}
 	for _, gap := range in.Gaps {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"unicode"
@@ -22,7 +21,7 @@ type terminalText struct{ strings.Builder }
 // finding writes one in full. Its severity is a word, as the API gives it.
 func (w *terminalText) finding(severity, when string, found fleet.Finding) {
 	w.WriteString("\n")
-	w.paragraph("", fmt.Sprintf("%s  %s  %s  [%s]", strings.ToUpper(severity), placeOf(found), when, found.Rule))
+	w.paragraph("", fmt.Sprintf("%s  %s  %s  [%s]", strings.ToUpper(severity), found.Place.Title(), when, found.Rule))
 	w.paragraph("  ", found.Summary+".")
 	w.paragraph("  Evidence: ", found.Evidence)
 	for _, symptom := range found.Symptoms {
@@ -30,8 +29,6 @@ func (w *terminalText) finding(severity, when string, found fleet.Finding) {
 	}
 	w.paragraph("  Advice:   ", found.Advice)
 }
-
-func placeOf(found fleet.Finding) string { return cmp.Or(found.Place.Name, found.Place.Instance.ID) }
 
 // paragraph wraps a text under its own first line. It writes nothing for an empty one.
 func (w *terminalText) paragraph(label, text string) {

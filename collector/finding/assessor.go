@@ -81,7 +81,7 @@ func (a *Assessor) Assess(s *fleet.Snapshot) {
 	a.judgeSources(s)
 	pending = a.resumeFindings(s) || pending
 	s.Heat, s.Checks = a.limits.GPUHot.heat(), finishChecks(append(checks, a.sloCheck(s)), a.limits, hasEngines)
-	s.Undecided = pending && s.At.Sub(a.started) <= 2*duration(a.limits.Delays.FireAfterS)
+	s.Undecided = pending && s.At.Sub(a.started) <= 2*duration(a.limits.Delays.FireAfterS) || a.awaitsSlowRule()
 }
 
 // gather brings the state of each Instance and each group up to date.

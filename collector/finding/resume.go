@@ -48,6 +48,16 @@ func (a *Assessor) resumeFindings(s *fleet.Snapshot) (waiting bool) {
 	return waiting
 }
 
+// awaitsSlowRule reports whether a finding of the previous run may still hold, and its rule needs minutes to say so.
+func (a *Assessor) awaitsSlowRule() bool {
+	for key, earlier := range a.resumed {
+		if earlier.listedAt.IsZero() && (key.Rule == slowForLoad || key.Rule == stalled) {
+			return true
+		}
+	}
+	return false
+}
+
 func (a *Assessor) resumeEach(findings []fleet.Finding, now time.Time) {
 	for i := range findings {
 		found := &findings[i]

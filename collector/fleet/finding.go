@@ -85,6 +85,9 @@ type Place struct {
 	Name     string
 }
 
+// Title returns the Name, or else the Instance's id.
+func (p Place) Title() string { return cmp.Or(p.Name, p.Instance.ID) }
+
 // Worst returns the Instance's most severe Finding, or the zero Finding.
 func (in *Instance) Worst() Finding {
 	if len(in.Findings) == 0 {

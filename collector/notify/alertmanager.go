@@ -157,7 +157,7 @@ func (a *alertmanager) resolve(c *change) postableAlert {
 	status := c.whyEnded()
 	if c.After != nil {
 		next := c.After.Finding
-		status = fmt.Sprintf("It is not over. It goes on as %s (%s) on %s.", next.Rule, next.Severity, placeName(next.Place))
+		status = fmt.Sprintf("It is not over. It goes on as %s (%s) on %s.", next.Rule, next.Severity, next.Place.Title())
 	}
 	return a.postable(c.Before, c.Before.Finding, status, cmp.Or(c.Until, c.At))
 }

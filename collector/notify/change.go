@@ -1,7 +1,6 @@
 package notify
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -90,8 +89,6 @@ func (c *change) whyEnded() string {
 	}
 	return endingSentences[c.Ending]
 }
-
-func placeName(place fleet.Place) string { return cmp.Or(place.Name, place.Instance.ID) }
 
 // clock words a time for people in any zone.
 func clock(t time.Time) string { return t.UTC().Format("Jan 2 15:04 UTC") }

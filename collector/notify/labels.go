@@ -25,7 +25,7 @@ func (p *places) labelsOf(found fleet.Finding, parts []fleet.FindingKey) fleet.L
 	} else if members := p.membersOf(found.Place, parts); len(members) > 0 {
 		model, own = sharedBy(members)
 	}
-	labels := baseLabels(found.Rule, found.Severity, placeName(found.Place))
+	labels := baseLabels(found.Rule, found.Severity, found.Place.Title())
 	labels["instance_id"], labels["proxy"], labels["model"] = found.Place.Instance.ID, found.Place.Instance.Proxy, model
 	addOwnLabels(labels, own)
 	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })

@@ -68,7 +68,7 @@ func (r *rig) restart() {
 		Client:        client, Store: r.store, TimeToResume: timeToResume, Now: func() time.Time { return r.now }, Log: slog.New(slog.DiscardHandler),
 		Link: func(fleet.Place, time.Time) string { return "http://console/?a=1&b=2" },
 		Describe: func(e fleet.Episode, _ bool) any {
-			return consoletest.Finding{Rule: e.Rule, Place: placeName(e.Place), Severity: e.Severity.String()}
+			return consoletest.Finding{Rule: e.Rule, Place: e.Place.Title(), Severity: e.Severity.String()}
 		},
 	})
 }

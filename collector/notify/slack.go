@@ -80,13 +80,13 @@ func latestChanges(changes []*change) (latest []*change, mergedCount int) {
 
 func headline(c *change) string {
 	found := c.subject().Finding
-	place, summary := slackName(placeName(found.Place)), slackEscape(found.Summary, maxSentence)
+	place, summary := slackName(found.Place.Title()), slackEscape(found.Summary, maxSentence)
 	switch c.Event {
 	case ended:
 		return fmt.Sprintf("*Ended* on %s%s. It was: %s.", place, lasted(found.Since, c.Until), summary)
 	case merged:
 		next := c.After.Finding
-		return fmt.Sprintf("*Merged*: %s on %s is a part of %s on %s.", found.Rule, place, next.Rule, slackName(placeName(next.Place)))
+		return fmt.Sprintf("*Merged*: %s on %s is a part of %s on %s.", found.Rule, place, next.Rule, slackName(next.Place.Title()))
 	case worsened:
 		return fmt.Sprintf("*Now %s* on %s: %s.", found.Severity, place, summary)
 	case changed:
@@ -112,7 +112,7 @@ func inFull(c *change, link string) string {
 	}
 	if c.Event == changed {
 		before := c.Before.Finding
-		lines = append(lines, fmt.Sprintf("This takes the place of %s on %s.", before.Rule, slackName(placeName(before.Place))))
+		lines = append(lines, fmt.Sprintf("This takes the place of %s on %s.", before.Rule, slackName(before.Place.Title())))
 	}
 	if !c.isLast() {
 		add("*Evidence:* ", found.Evidence)

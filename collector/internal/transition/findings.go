@@ -26,6 +26,8 @@ func (t *Tracker) compareFindings(changes *source.Transitions, s *fleet.Snapshot
 	for _, found := range s.Findings {
 		for _, symptom := range found.Symptoms {
 			listed[fleet.FindingKey{Rule: symptom.Rule, Place: cmp.Or(symptom.Place, found.Place)}] = true
+			// A model's finding has its symptoms on one Instance. They may have been findings on the model.
+			listed[fleet.FindingKey{Rule: symptom.Rule, Place: found.Place}] = true
 		}
 	}
 	// Nor has one that has become part of a wider incident.
