@@ -32,9 +32,12 @@ var (
 const minChartWidth, maxChartWidth = 160, 4000
 
 func (r *request) chartOptions(size chartSize) (chart.Options, error) {
-	width, err := r.number("width", size.width, minChartWidth, maxChartWidth)
-	// A tall chart on a phone would be all scrolling.
-	return chart.Options{Width: width, PlotHeight: min(size.plotHeight, width*2/3), Zone: r.Zone, Theme: r.Params.Get("theme"), LinkTo: r.InstanceLink}, err
+	width, badWidth := r.number("width", size.width, minChartWidth, maxChartWidth)
+	from, to, badElapsed := r.elapsedParam()
+	return chart.Options{
+		Width: width, PlotHeight: min(size.plotHeight, width*2/3), // a tall chart on a phone would be all scrolling
+		Zone: r.Zone, Theme: r.Params.Get("theme"), ZoomFrom: from, ZoomTo: to, LinkTo: r.InstanceLink,
+	}, cmp.Or(badWidth, badElapsed)
 }
 
 func (s *server) drawTrends(ctx context.Context, r *request, subject trend.Subject, specs []trend.Spec, size chartSize) (views.Trends, error) {

@@ -2,6 +2,7 @@ package handlers_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -88,4 +89,19 @@ func TestTheFocusStaysNearAControlThatGoes(t *testing.T) {
 	b.Click("#instances .empty a")
 	b.waitForList("node-000,node-001,node-002,node-003")
 	b.want(`document.activeElement.closest("#instances-panel") !== null`, "true")
+}
+
+func TestDraggingZoomsARunsChartsToo(t *testing.T) {
+	t.Parallel()
+	c, runs := withRuns(t, writeRun(t, t.TempDir(), 1))
+	const windows = `[...new Set([...document.querySelectorAll("#run-charts-panel svg[data-readout]")].map((svg) => JSON.parse(svg.dataset.readout))
+		.filter(({ span }) => span).map(({ skipped = 0, span }) => skipped / 1000 + "-" + (skipped + span) / 1000))]`
+	b := openTab(t, c.URL+"/runs/"+runs[0].ID()+"?elapsed=2-62")
+	b.want(windows, "2-62")
+	b.Drag("#chart-kv_usage .chart-plot", 5000)
+	b.waitForValue(windows, "32-62")
+	b.want(param("elapsed"), "32-62")
+	b.Click(`[id^="unzoom"]`)
+	b.waitForValue(windows+`.some((shown) => !shown.startsWith("0-"))`, "false")
+	c.want("an empty part", c.Get("/runs/"+runs[0].ID()+"?elapsed=5-5").Status, http.StatusBadRequest)
 }

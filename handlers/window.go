@@ -47,6 +47,21 @@ func (r *request) zoomParam() (from, to time.Time, err error) {
 	return from, to, nil
 }
 
+// elapsedParam reads the elapsed parameter, which zooms a run's charts. Without it both times are 0.
+func (r *request) elapsedParam() (from, to time.Duration, err error) {
+	text := r.Params.Get("elapsed")
+	if text == "" {
+		return 0, 0, nil
+	}
+	first, last, _ := strings.Cut(text, "-")
+	from, badFrom := time.ParseDuration(first + "s")
+	to, badTo := time.ParseDuration(last + "s")
+	if cmp.Or(badFrom, badTo) != nil || to-from < time.Second || to > maxRange {
+		return 0, 0, badRequest("elapsed=%.60q must be two numbers of seconds from the run's start, the lower first and at least 1 apart, such as 60-120.", text)
+	}
+	return from, to, nil
+}
+
 // picksTime reports whether the URL says which time the charts show.
 func (r *request) picksTime() bool {
 	return cmp.Or(r.Params.Get("zoom"), r.Params.Get("range"), r.Params.Get("since")) != ""

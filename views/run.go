@@ -22,7 +22,7 @@ const (
 var (
 	percentileChoices = []int{50, 75, DefaultPercentile, 99}
 	// runParams select the part of a run that is shown.
-	runParams = []string{"phase", "role", "worker", "percentile"}
+	runParams = []string{"phase", "role", "worker", "percentile", "elapsed"}
 )
 
 // Run is one phase of a run, narrowed to a Scope.

@@ -19,10 +19,11 @@
   document.addEventListener("pointerdown", (event) => {
     const chart = event.target.closest("[data-panel] svg.chart[data-readout]");
     if (!chart || event.button !== 0 || event.pointerType === "touch" || event.target.closest("a")) return;
-    const { from, span, zones } = JSON.parse(chart.dataset.readout);
-    if (!zones) return; // its axis is not the clock
+    const { from, skipped, span, zones } = JSON.parse(chart.dataset.readout);
+    if (!span) return; // its axis is not time
     event.preventDefault();
-    drag = { from, span, plot: chart.querySelector(".chart-plot").getBoundingClientRect() };
+    // A run's charts count from its start.
+    drag = { name: zones ? "zoom" : "elapsed", from: zones ? from : (skipped ?? 0), span, plot: chart.querySelector(".chart-plot").getBoundingClientRect() };
     drag.x = within(event.clientX);
   });
 
@@ -37,10 +38,12 @@
     if (!drag) return;
     const [left, right] = edges(event);
     const [from, to] = [left, right].map((x) => Math.round((drag.from + ((x - drag.plot.left) / drag.plot.width) * drag.span) / 1000));
+    const { name } = drag;
     cancel();
     if (right - left < LEAST_PX) return;
     const url = new URL(location.href);
-    url.searchParams.set("zoom", `${Math.min(from, to - LEAST_S)}-${to}`);
+    const start = Math.max(0, Math.min(from, to - LEAST_S));
+    url.searchParams.set(name, `${start}-${Math.max(to, start + LEAST_S)}`);
     history.pushState(null, "", url);
     document.dispatchEvent(new Event("servescope:view"));
   });

@@ -44,6 +44,8 @@ type Options struct {
 	Title, Caption string
 	// Marks are drawn on a chart over time.
 	Marks []Mark
+	// ZoomFrom and ZoomTo narrow a chart of elapsed time to that part, unless ZoomTo is 0.
+	ZoomFrom, ZoomTo time.Duration
 	// LinkTo gives the URL of a replica that an inline Heatmap names. It may be nil.
 	LinkTo func(fleet.Key) string
 }

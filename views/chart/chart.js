@@ -43,7 +43,7 @@
   }
 
   function elapsed(time) {
-    const seconds = Math.max(0, Math.round((time - data.from) / 1000));
+    const seconds = Math.max(0, Math.round((time - data.from + (data.skipped ?? 0)) / 1000));
     return `${Math.floor(seconds / 3600)}:${new Date(seconds * 1000).toISOString().slice(14, 19)} from the start`;
   }
 

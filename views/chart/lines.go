@@ -59,7 +59,7 @@ type Lines struct {
 
 // SVG draws the chart. Among several lines, the first Bold one is neutral in colour.
 func (c Lines) SVG(o Options) ([]byte, error) {
-	t := timeChart{window: newWindow(c.From, c.To, c.Lines), axis: c.Axis, elapsed: c.Elapsed}
+	t := newTimeChart(newWindow(c.From, c.To, c.Lines), c.Axis, c.Elapsed, o)
 	neutral := slices.IndexFunc(c.Lines, func(l Line) bool { return l.Weight == Bold })
 	coloured := 0
 	for i, line := range c.Lines {

@@ -9,12 +9,13 @@ import (
 type readout struct {
 	Unit string `json:"unit"`
 
-	// A chart over time. From, Span and Grain are in ms. Without Zones, time counts from From.
-	From   int64           `json:"from"`
-	Span   int64           `json:"span,omitzero"`
-	Grain  int64           `json:"grain,omitzero"`
-	Zones  []readoutZone   `json:"zones,omitzero"`
-	Series []readoutSeries `json:"series,omitzero"`
+	// A chart over time. From, Span and Grain are in ms. Without Zones, time counts from Skipped before From.
+	From    int64           `json:"from"`
+	Skipped int64           `json:"skipped,omitzero"`
+	Span    int64           `json:"span,omitzero"`
+	Grain   int64           `json:"grain,omitzero"`
+	Zones   []readoutZone   `json:"zones,omitzero"`
+	Series  []readoutSeries `json:"series,omitzero"`
 
 	// A distribution.
 	Bins []readoutBin `json:"bins,omitzero"`
@@ -48,7 +49,9 @@ func (t timeChart) readout(zone *time.Location, columns int) readout {
 	if r.Span >= 5*minute { // finer times would only record the jitter of polling
 		r.Grain = second
 	}
-	if !t.elapsed {
+	if t.elapsed {
+		r.Skipped = t.from - t.start
+	} else {
 		for _, p := range t.periods(zone) {
 			r.Zones = append(r.Zones, readoutZone{p.from, p.offset, p.name})
 		}

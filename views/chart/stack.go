@@ -19,7 +19,7 @@ type Stack struct {
 
 // SVG draws the chart.
 func (c Stack) SVG(o Options) ([]byte, error) {
-	t := timeChart{window: newWindow(c.From, c.To, c.Layers), axis: c.Axis, elapsed: c.Elapsed}
+	t := newTimeChart(newWindow(c.From, c.To, c.Layers), c.Axis, c.Elapsed, o)
 	layers := make([][]sample, len(c.Layers))
 	for i, layer := range c.Layers {
 		layers[i] = t.samples(layer.Points)

@@ -19,9 +19,19 @@ type drawnSeries struct {
 // timeChart is what Lines and Stack have in common: series between a time axis and a value axis.
 type timeChart struct {
 	window
-	axis    Axis
-	series  []drawnSeries
+	axis   Axis
+	series []drawnSeries
+	// elapsed counts time from start, which the window of a zoomed chart leaves out.
 	elapsed bool
+	start   int64
+}
+
+func newTimeChart(w window, axis Axis, elapsed bool, o Options) timeChart {
+	t := timeChart{window: w, axis: axis, elapsed: elapsed, start: w.from}
+	if elapsed && o.ZoomTo > o.ZoomFrom {
+		t.window = window{w.from + o.ZoomFrom.Milliseconds(), w.from + o.ZoomTo.Milliseconds()}
+	}
+	return t
 }
 
 func (t timeChart) svg(o Options) ([]byte, error) {
@@ -35,7 +45,7 @@ func (t timeChart) svg(o Options) ([]byte, error) {
 	}
 	s.valueAxis(p, t.axis.Unit, ticks)
 	if t.elapsed {
-		s.bottomAxis(p, t.elapsedTicks(p.Width()))
+		s.bottomAxis(p, t.elapsedTicks(t.start, p.Width()))
 	} else {
 		s.bottomAxis(p, t.ticks(s.Zone, p.Width()))
 	}

@@ -104,8 +104,8 @@ func (w window) tickStep(width int) int64 {
 	return (least/day + 1) * day
 }
 
-// elapsedTicks returns round times since the window's start, all in one unit.
-func (w window) elapsedTicks(width int) []tick {
+// elapsedTicks returns round times since start, all in one unit.
+func (w window) elapsedTicks(start int64, width int) []tick {
 	step, length, unit := w.tickStep(width), int64(second), "s"
 	switch {
 	case step >= day:
@@ -116,8 +116,8 @@ func (w window) elapsedTicks(width int) []tick {
 		length, unit = minute, "min"
 	}
 	var ticks []tick
-	for at := int64(0); at <= w.to-w.from; at += step {
-		ticks = append(ticks, tick{w.position(w.from + at), fmt.Sprint(at/length, " ", unit)})
+	for at := (w.from - start + step - 1) / step * step; at <= w.to-start; at += step {
+		ticks = append(ticks, tick{w.position(start + at), fmt.Sprint(at/length, " ", unit)})
 	}
 	return ticks
 }
