@@ -18,7 +18,7 @@ func (s *server) runTimelinePanel(ctx context.Context, r *request) (templ.Compon
 		return nil, err
 	}
 	rows := &runRows{Rows: subject.Runs[0].Records.Rows(), ctx: ctx}
-	panel, err := drawTimeline(ctx, r, views.RunTimeline(subject.Runs[0].ID, rows.Rows), rows)
+	panel, err := drawTimeline(ctx, r, views.TimelineOfRun(subject.Runs[0].ID, rows.Rows), rows)
 	return panel, cmp.Or(rows.err, err)
 }
 

@@ -15,3 +15,10 @@ func Comparison(v View, runs []run.Info, verdicts []*fleet.Verdict, frontier Tre
 	}
 	return ComparisonPanel(v, Compared{Comparison: run.NewComparison(withoutData), Verdicts: verdicts}, []Trend{frontier})
 }
+
+// Deprecated: Use [TimelineOfRun].
+func RunTimeline(id string, rows *run.Timeline) *Timeline {
+	t := TimelineOfRun(id, new(run.Records).Rows())
+	t.Noun, t.Summary = rows.Noun(), &rows.Summary
+	return t
+}

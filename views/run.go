@@ -36,8 +36,8 @@ type Run struct {
 	Verdict fleet.Verdict
 }
 
-// RunTimeline returns the Timeline of a run's requests, without the fields that come from the URL.
-func RunTimeline(id string, rows run.Rows) *Timeline {
+// TimelineOfRun returns the Timeline of a run's requests, without the fields that come from the URL.
+func TimelineOfRun(id string, rows run.Rows) *Timeline {
 	return &Timeline{Path: "/runs/" + id, PathParam: "run", Noun: rows.Noun(), Summary: new(rows.Summary())}
 }
 
