@@ -108,6 +108,7 @@ func TestRowsAnswerAsTheIndexOfATraceDoes(t *testing.T) {
 		rs, all := storedAndSorted(t, rapid.Uint64().Draw(r, "seed"), n, rapid.SampledFrom([]int{0, 3, n}).Draw(r, "conversations"))
 		rows, want := rs.Rows(), newTimeline(all)
 		wantEqual(r, "summary", rows.Summary(), countsOf(want.Summary))
+		wantEqual(r, "noun", rows.Noun(), want.Noun())
 		for range 8 {
 			q := trace.Query{
 				Text: rapid.SampledFrom(searches).Draw(r, "text"), Failed: rapid.IntRange(0, 3).Draw(r, "failed") == 3, Descending: rapid.Bool().Draw(r, "descending"),
@@ -217,6 +218,8 @@ func TestALargeRunIsNeitherHeldNorReadWhole(t *testing.T) {
 	if requests := load(trace.MaxWindow); requests > maxPageRequests || rs.Rows().Summary().Spans != n {
 		t.Errorf("the longest page has %d of %d requests", requests, rs.Rows().Summary().Spans)
 	}
+
+	wantEqual(t, "the name of a part of a conversation", rs.Rows().Noun(), "row")
 
 	before := rs.size()
 	for i := range 3 * cachedSelections {

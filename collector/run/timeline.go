@@ -35,8 +35,13 @@ func (rs *Records) Rows() Rows {
 // Summary has the times and the counts, and no durations.
 func (t Rows) Summary() trace.Summary { return t.records.digest.Timeline }
 
-// Noun returns what a Row represents: "conversation" or "request".
-func (t Rows) Noun() string { return rowNoun(t.Summary()) }
+// Noun returns what a Row represents: "conversation" or "request", or only "row" if a conversation takes several.
+func (t Rows) Noun() string {
+	if conversations, _ := t.records.digest.Summary.Conversations.Get(); t.Summary().Rows > int(conversations) {
+		return "row"
+	}
+	return rowNoun(t.Summary())
+}
 
 func rowNoun(s trace.Summary) string {
 	if s.Spans > s.Rows {
