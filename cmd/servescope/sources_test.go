@@ -25,7 +25,7 @@ func TestWithoutSourcesItShowsThisMachine(t *testing.T) {
 		t.Errorf("got %+v, want %s, alive, with its CPU", in, hostname)
 	}
 	overview := c.Page("/").Text()
-	wantPhrases(t, overview, "this machine", "Memory 75 %", "add one with --proxy")
+	wantPhrases(t, overview, "this machine", "Memory 75 %", "For a CacheRoute fleet, add --proxy")
 	wantNoPhrases(t, overview+c.log.String(), "unreachable", "refused", "imulated")
 }
 

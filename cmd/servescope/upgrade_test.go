@@ -73,7 +73,7 @@ func writeFolder(t *testing.T) string {
 	proxy := fake.NewProxy(t, atCPU("stays", 11), atCPU("leaves", 11))
 	engine := httptest.NewServer(fake.Text("vllm:kv_cache_usage_perc 0.6\nvllm:num_requests_running 5\n"))
 	defer engine.Close()
-	c := start(t, "--data-dir", dir, "--proxy", proxy.Address, "--engine", engine.URL)
+	c := start(t, "--data-dir", dir, "--proxy", proxy.Address, "--engine", engine.URL, "--webhook", anyWebhook(t))
 	c.waitForSamples("signal=cpu&instance=leaves", 2)
 	stale := atCPU("stays", 11)
 	stale.Silent = time.Minute
@@ -99,6 +99,13 @@ func writeFolder(t *testing.T) string {
 	c.stop()
 	writeFile(t, filepath.Join(dir, contentsFile), string(must(json.Marshal(found))(t)))
 	return dir
+}
+
+// anyWebhook takes every message. Naming one makes the console open its store of alerts.
+func anyWebhook(t *testing.T) string {
+	receiver := httptest.NewServer(fake.Text("ok"))
+	t.Cleanup(receiver.Close)
+	return receiver.URL
 }
 
 // writeOldHistory leaves the fleet's CPU at 33 % in a block, and at 44 % in the log.
@@ -170,7 +177,7 @@ func TestTheDataOfEveryVersionOpensWhole(t *testing.T) {
 			dir := copyFolder(t, folder)
 			printed, err := runCommand(t, "recompute", "--data-dir", copyFolder(t, folder))
 			wantPhrases(t, fmt.Sprint(printed, err), "Rebuilt benchmark", "Rebuilt production")
-			c := start(t, "--data-dir", dir, forever)
+			c := start(t, "--data-dir", dir, forever, "--webhook", anyWebhook(t))
 			for _, check := range storeChecks(t, dir) {
 				check(c)
 			}

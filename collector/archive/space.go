@@ -80,7 +80,7 @@ func (a *Archive) shrink(ctx context.Context, usage fileUsage, dataBytes, step i
 // allowShrinking rewrites the file, which is the only way to turn auto_vacuum on. That takes room for two more
 // copies, and a kill leaves the file as it was.
 func (a *Archive) allowShrinking(ctx context.Context) error {
-	if time.Since(a.rewriteFailedAt) < rewriteRetry || a.unwritable != nil {
+	if isWritable := a.unwritable == nil; !isWritable || time.Since(a.rewriteFailedAt) < rewriteRetry {
 		return nil
 	}
 	_, err := a.db.ExecContext(ctx, enableShrinking)
