@@ -54,7 +54,10 @@ func TestPagesLookAsTheyDidThen(t *testing.T) {
 	wantNoPhrases(t, slow.Text(), "2×L40S", "Finding ended")
 	for _, page := range []element{overview, slow} {
 		for _, link := range page.All("a") {
-			if href := link.Attribute("href"); !strings.Contains(href, "at=") && !strings.HasPrefix(href, "http") && link.Attribute("id") != "back-to-now" {
+			href := link.Attribute("href")
+			if link.Text() == "Report" {
+				wantPhrases(t, href, strings.Replace(at, "at=", "to=", 1))
+			} else if !strings.Contains(href, "at=") && !strings.HasPrefix(href, "http") && link.Attribute("id") != "back-to-now" {
 				t.Errorf("the link %q to %s leaves that time", link.Text(), href)
 			}
 		}

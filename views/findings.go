@@ -79,8 +79,10 @@ const reportMargin = 10 * time.Minute
 // reportURL leads to the report of a finding's time. The View of a past finding is of its end.
 func (v View) reportURL(found fleet.Finding) templ.SafeURL {
 	from, to := Timestamp(cmp.Or(found.Since, v.At).Add(-reportMargin).Truncate(time.Second)), ""
-	if v.Past != nil {
+	if v.Past != nil && v.Past.Now.IsZero() {
 		to = Timestamp(v.At.Add(reportMargin))
+	} else if v.Past != nil { // the page is of an earlier time, and nothing later is to show
+		to = Timestamp(v.Past.Asked)
 	}
 	return v.URL("/report.html", "from", from, "to", to,
 		"place", found.Place.Name, "instance", found.Place.Instance.ID, "proxy", found.Place.Instance.Proxy, "tz", v.Zone.String())
