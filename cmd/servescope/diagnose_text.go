@@ -40,7 +40,7 @@ func (w *diagnosisWriter) notes(notes []promsource.Incident) {
 		w.WriteString("\nConditions with no sign of harm:\n")
 	}
 	for _, note := range notes[:min(len(notes), notesShown)] {
-		w.paragraph("  ", fmt.Sprintf("%s, %s: %s.", note.Finding.Place.Title(), w.when(note), note.Summary))
+		w.paragraph("  ", fmt.Sprintf("%s, %s: %s.", note.Place.Title(), w.when(note), note.Summary))
 	}
 	if more := max(0, len(notes)-notesShown) + w.Omitted; more > 0 {
 		fmt.Fprintf(w, "  and %d more, milder or later.\n", more)
