@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -17,7 +16,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -239,15 +237,15 @@ func (c *churningTargets) replaceUpTo(gone int) {
 
 // folderBytes is the larger of what ls and du would add up. Files may come and go meanwhile.
 func folderBytes(dir string) int64 {
-	var sizes [2]int64
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return nil
+	var listed, allocated int64
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			below := folderBytes(filepath.Join(dir, entry.Name()))
+			listed, allocated = listed+below, allocated+below
+		} else if info, err := entry.Info(); err == nil {
+			listed, allocated = listed+info.Size(), allocated+info.Sys().(*syscall.Stat_t).Blocks*512
 		}
-		if info, err := entry.Info(); err == nil {
-			sizes[0], sizes[1] = sizes[0]+info.Size(), sizes[1]+info.Sys().(*syscall.Stat_t).Blocks*512
-		}
-		return nil
-	})
-	return slices.Max(sizes[:])
+	}
+	return max(listed, allocated)
 }

@@ -23,7 +23,7 @@ type Journal struct {
 //
 // Deprecated: Use NewSink.
 func Open(ctx context.Context, a *archive.Archive) (*Journal, error) {
-	previous, err := recallEvents(ctx, a, a.LastStateChanges) //nolint:staticcheck // a Journal saves no Instances
+	previous, err := recallEvents(ctx, a, a.LastStateChanges) // a Journal saves no Instances
 	return &Journal{archive: a, tracker: transition.NewTracker(previous)}, err
 }
 
