@@ -3,14 +3,31 @@ package main
 import (
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"time"
 )
 
-// gcPercent lets the heap grow by half between collections. Most of it is history and engines' state, which
-// stay, so Go's default would nearly double the console's memory.
-const gcPercent = 50
+// Most of the heap is history and engines' state, which stay, so Go's default would nearly double the console's
+// memory. It may grow by gcHeadroom between collections, but by minGCPercent at least and maxGCPercent at most.
+const (
+	gcHeadroom                 = 160 << 20
+	minGCPercent, maxGCPercent = 25, 50
+)
 
-func tuneGarbageCollector() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+// tuneGarbageCollector holds until the process ends. It leaves an operator's GOGC alone.
+var tuneGarbageCollector = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") != "" {
+		return
 	}
-}
+	go func() {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		for ticks, percent := time.Tick(time.Second), uint64(0); ; <-ticks {
+			metrics.Read(live)
+			if next := min(max(100*gcHeadroom/max(live[0].Value.Uint64(), 1), minGCPercent), maxGCPercent); next != percent {
+				percent = next
+				debug.SetGCPercent(int(percent)) //nolint:gosec // it is at most maxGCPercent
+			}
+		}
+	}()
+})
