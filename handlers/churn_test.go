@@ -46,6 +46,8 @@ func TestGoneInstancesLeaveTheListsAndKeepTheirPages(t *testing.T) {
 		c.run(time.Minute)
 		c.wantGone("", fleet.GoneListed, true)
 		c.wantGone(then, fleet.GoneListed, true)
+		c.wantText("/?state=gone", "100+ gone", "are left out")
+		c.wantText("/findings?label=a!=b", "Labels do not find all")
 		c.wantText("/instances/pod-0", "Gone")
 		c.wantEvents("pod-0", "joined vanished")
 		c.wantEvents("pod-300", "joined")
@@ -104,6 +106,8 @@ func TestWhatWasDeletedToMakeRoomIsSaid(t *testing.T) {
 	const deleted = "were deleted to stay within --retention-size"
 	wantPhrases(t, c.Body("/api/v1/events"), deleted)
 	c.wantText("/instances/pod-800", deleted)
+	c.wantText("/findings", deleted)
+	wantPhrases(t, c.Get("/instances/pod-0").Body, deleted)
 	wantPhrases(t, c.report(0, 2*time.Minute, "").Text(), deleted)
 }
 

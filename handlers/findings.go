@@ -67,6 +67,10 @@ func (s *server) fillFindings(ctx context.Context, r *request, list *views.Findi
 	}
 	if list.StoreFrom = set.storeFrom; set.unread != nil && list.State != views.CurrentFindings {
 		list.Incomplete = "Findings from before servescope ran are missing: " + set.unread.Error() + "."
+	} else if list.State != views.CurrentFindings {
+		if list.Incomplete, err = s.missingFindings(ctx, r); err != nil {
+			return err
+		}
 	}
 	// What was last seen in this very Snapshot is still current in it.
 	set.parts[0].To = set.parts[0].To.Add(-time.Millisecond)

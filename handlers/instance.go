@@ -142,6 +142,11 @@ func (s *server) findInstance(ctx context.Context, r *request, parameter string)
 	if proxy != "" {
 		missing = notFound("No Instance with the id “%s” has been seen on Proxy %s within the retention.", id, proxy)
 	}
+	if trimmed, err := s.Archive.Trimmed(ctx); err != nil {
+		return nil, err
+	} else if trimmed.Instances.After(r.horizon) {
+		missing = notFound("There is no record of an Instance with the id “%s”. Some from before %s were deleted to stay within --retention-size.", id, r.Clock(trimmed.Instances))
+	}
 	missing.suggestions = similar(r.Snapshot, id)
 	return nil, missing
 }

@@ -47,7 +47,7 @@ func (v View) instancesTile() tile {
 		details = append(details, whole(c.Unknown-c.InTransition)+" unknown")
 	}
 	if c.Gone > 0 {
-		details = append(details, whole(c.Gone)+" gone")
+		details = append(details, whole(c.Gone)+v.moreGone(fleet.Gone)+" gone")
 	}
 	t.detail = strings.Join(details, " · ")
 
