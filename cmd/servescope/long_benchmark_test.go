@@ -13,6 +13,7 @@ import (
 
 var (
 	longHours = flag.Int("long.hours", 6, "how many simulated hours BenchmarkHours runs")
+	longFull  = flag.Bool("long.full", false, "BenchmarkHours polls at the default interval throughout")
 	longGone  = flag.Int("long.gone", 50_000, "how many pods BenchmarkChurn replaces")
 )
 
@@ -58,9 +59,13 @@ func BenchmarkHours(b *testing.B) {
 			var peaks, seconds []float64
 			for hour := range *longHours {
 				before := c.cpuSeconds()
-				c.run(time.Hour-slowPoll, slowPoll)
-				c.run(slowPoll-size.fast, slowPoll-size.fast)
-				c.run(size.fast, defaultPoll)
+				if *longFull {
+					c.run(time.Hour, defaultPoll)
+				} else {
+					c.run(time.Hour-slowPoll, slowPoll)
+					c.run(slowPoll-size.fast, slowPoll-size.fast)
+					c.run(size.fast, defaultPoll)
+				}
 				c.body("/?range=7d")
 				peaks, seconds = append(peaks, c.takePeakMiB()), append(seconds, c.cpuSeconds()-before)
 				b.Logf("hour %d: %.0f MiB at the peak, %.1f CPU seconds", hour+1, peaks[hour], seconds[hour])

@@ -18,6 +18,9 @@ type lifecycles struct {
 	// addedAt has the time at which each target that has not answered was first listed. It is zero for
 	// those of the first round, which may as well be mistyped.
 	addedAt map[string]time.Time
+	// readyAt has the pods that were starting and have not been scraped since: zero while one still is, and
+	// then the first poll at which it was not.
+	readyAt map[string]time.Time
 }
 
 // apply sets the Lifecycle of the placeholders, adds the pods that have no target, and returns the targets
@@ -30,16 +33,21 @@ func (l *lifecycles) apply(s *fleet.Snapshot, targets []fleet.Target, discoverie
 			pods[found.Pods[i].InstanceID] = &found.Pods[i]
 		}
 	}
-	excused := map[string]bool{}
+	excused, readyAt := map[string]bool{}, map[string]time.Time{}
 	for _, in := range s.Instances {
 		if in.Origin != fleet.FromEngine || in.Engine == nil {
 			continue
 		}
-		if l.excuse(in, pods[in.ID], s.At) {
+		at, awaitsScrape := l.awaitsScrape(in, pods[in.ID], s.At)
+		if awaitsScrape {
+			readyAt[in.ID] = at
+		}
+		if l.excuse(in, pods[in.ID], awaitsScrape, s.At) {
 			excused[in.ID] = true
 		}
 		delete(pods, in.ID)
 	}
+	l.readyAt = readyAt
 	for _, pod := range pods {
 		in := &fleet.Instance{
 			Key: fleet.Key{ID: pod.InstanceID}, Origin: fleet.FromEngine, Abilities: []fleet.Ability{fleet.ReportMetrics},
@@ -56,14 +64,28 @@ func (l *lifecycles) apply(s *fleet.Snapshot, targets []fleet.Target, discoverie
 	return slices.DeleteFunc(targets, func(t fleet.Target) bool { return t.Proxy == "" && excused[t.InstanceID] })
 }
 
+// awaitsScrape reports whether a pod's last scrape failed while it was still starting, and says nothing about it now.
+func (l *lifecycles) awaitsScrape(in *fleet.Instance, pod *source.Pod, now time.Time) (readyAt time.Time, awaits bool) {
+	if pod == nil || in.Engine.Up > 0 {
+		return time.Time{}, false
+	}
+	readyAt, wasStarting := l.readyAt[in.ID]
+	if pod.Lifecycle != fleet.PhaseRunning || !wasStarting {
+		return time.Time{}, pod.Lifecycle == fleet.Starting
+	}
+	health := in.Engine.Members[0].Health
+	readyAt = cmp.Or(readyAt, now)
+	return readyAt, !health.CheckedAt.Add(-health.Took).After(readyAt)
+}
+
 // excuse sets a placeholder's Lifecycle, and reports whether its engine is down and need not answer. pod may be nil.
-func (l *lifecycles) excuse(in *fleet.Instance, pod *source.Pod, now time.Time) bool {
+func (l *lifecycles) excuse(in *fleet.Instance, pod *source.Pod, awaitsScrape bool, now time.Time) bool {
 	health, since := in.Engine.Members[0].Health, l.addedAt[in.Engine.Members[0].URL]
 	if pod != nil {
 		in.Lifecycle, in.Pod, since = pod.Lifecycle, pod.Status, cmp.Or(pod.Status.StartedAt, pod.Status.CreatedAt)
 	}
 	mayBeLoading := pod == nil || pod.Lifecycle == fleet.PhaseRunning && !pod.Status.Probed
-	if mayBeLoading && in.Engine.Up == 0 && in.Engine.ReadAt().Before(since) && now.Sub(since) < startLimit && isNotReady(health) {
+	if awaitsScrape || mayBeLoading && in.Engine.Up == 0 && in.Engine.ReadAt().Before(since) && now.Sub(since) < startLimit && isNotReady(health) {
 		in.Lifecycle = fleet.Starting
 	}
 	if !in.InTransition() || in.Engine.Up > 0 {
