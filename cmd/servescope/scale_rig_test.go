@@ -145,8 +145,10 @@ func (w *watchedFleet) unseen(path string) string {
 	return fmt.Sprintf("%s&unseen=%d", path, w.asked)
 }
 
+// renderMs spreads its renders over two polls, so that the result does not depend on whether one poll is being worked on.
 func (w *watchedFleet) renderMs(path string) float64 {
 	return medianOf(31, func() float64 {
+		time.Sleep(200 * time.Millisecond)
 		started := time.Now()
 		w.Body(w.unseen(path))
 		return time.Since(started).Seconds() * 1000

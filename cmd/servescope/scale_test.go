@@ -56,7 +56,7 @@ func BenchmarkScale(b *testing.B) {
 			report(b, "sort-ms", w.renderMs("/fragments/instances?sort=gpu"), 0)
 
 			browser := browsertest.New(b)
-			serverMs := w.renderMs("/?view=cards")
+			serverMs := w.renderMs("/?q=8x")
 			shownMs := medianOf(9, func() float64 { return browserMs(browser, w.URL+w.unseen("/?view=cards")) })
 			report(b, "page-ms", serverMs, 0)
 			report(b, "browser-ms", shownMs, 0)
