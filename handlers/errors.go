@@ -13,6 +13,7 @@ import (
 	"servescope/collector/datadir"
 	"servescope/collector/fleet"
 	"servescope/collector/history"
+	"servescope/collector/run"
 	"servescope/views"
 )
 
@@ -78,6 +79,8 @@ func (s *server) sendError(err error, c echo.Context) error {
 		reply = refusal{status: http.StatusServiceUnavailable, message: "The request was cancelled."}
 	case datadir.IsUnwritable(err):
 		reply = unwritable(err)
+	case errors.Is(err, run.ErrUnreadable):
+		reply = refusal{status: http.StatusInternalServerError, message: "The " + err.Error() + "."}
 	case !ok:
 		s.Log.Error("request failed", "path", path, "error", err)
 		reply = refusal{status: http.StatusInternalServerError, message: "Something went wrong in servescope. Its log has the cause."}

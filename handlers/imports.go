@@ -85,10 +85,10 @@ func (s *server) upload(c echo.Context) ([]fleet.ImportReceipt, error) {
 	if err != nil {
 		return nil, badRequest("Send the files as multipart/form-data, as curl -F file=@PATH does.")
 	}
-	leave, err := s.queues.uploads.enter(r.Context())
+	turn, err := s.queues.uploads.enter(r.Context())
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer turn.leave()
 	return s.Intake.Upload(r.Context(), form)
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"servescope/collector/fleet"
+	"servescope/collector/run"
 )
 
 // A renderCache starts again when it holds so many results or bytes.
@@ -41,21 +42,38 @@ func (c *renderCache[T]) get(ctx context.Context, snapshot *fleet.Snapshot, key 
 	renderCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	shared, isFirst := c.join(snapshot, key, cancel)
-	defer context.AfterFunc(ctx, func() { c.leave(key, shared) })()
+	leave := sync.OnceFunc(func() { c.leave(key, shared) })
+	defer leave()
 	if isFirst {
+		defer context.AfterFunc(ctx, leave)()
 		shared.err = fleet.CatchPanic(func() (err error) {
 			shared.result, err = render(renderCtx)
 			return err
 		})
 		c.finish(key, shared)
 	}
+	if err := shared.wait(ctx); err != nil {
+		var none T
+		return none, err
+	}
+	return shared.result, shared.err
+}
+
+// wait pauses a page of runs, since the render may need the viewer's turn to go on after a pause of its own.
+func (shared *sharedRender[T]) wait(ctx context.Context) error {
 	select {
 	case <-shared.done:
-		return shared.result, shared.err
-	case <-ctx.Done():
-		var none T
-		return none, ctx.Err()
+		return nil
+	default:
 	}
+	return run.Paused(ctx, func() error {
+		select {
+		case <-shared.done:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
 }
 
 func (c *renderCache[T]) join(snapshot *fleet.Snapshot, key string, cancel context.CancelFunc) (shared *sharedRender[T], isFirst bool) {
@@ -86,11 +104,12 @@ func (c *renderCache[T]) leave(key string, shared *sharedRender[T]) {
 	}
 }
 
-// finish keeps a result, but not an error, which may have passed by the next request.
+// finish keeps a result, but not an error, which may have passed by the next request. Nor does it keep one in a
+// full cache, as when many renders were waiting.
 func (c *renderCache[T]) finish(key string, shared *sharedRender[T]) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if shared.err != nil {
+	if shared.err != nil || c.bytes >= maxCachedBytes {
 		c.forget(key, shared)
 	} else if c.renders[key] == shared {
 		c.bytes += len(key) + shared.result.size()

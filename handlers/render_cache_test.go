@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -15,9 +16,10 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"servescope/collector/fleet"
+	"servescope/collector/run"
 )
 
-// heldRenders serves /charts/held, whose renders last until release is closed or they are stopped.
+// heldRenders serves /charts/held and /runs/large, whose renders last until release is closed or they are stopped.
 type heldRenders struct {
 	routes           *echo.Echo
 	release          chan struct{}
@@ -32,8 +34,8 @@ func newHeldRenders(queues workQueues) *heldRenders {
 		Log: slog.New(slog.NewTextHandler(&h.log, nil)),
 	}}
 	h.routes.HTTPErrorHandler = s.handleError
-	h.routes.GET("/", s.perSnapshot(func(context.Context, *request) (*document, error) { return newDocument(htmlType, nil), nil }))
-	h.routes.GET("/charts/held", s.perSnapshot(func(ctx context.Context, _ *request) (*document, error) {
+	quick := s.perSnapshot(func(context.Context, *request) (*document, error) { return newDocument(htmlType, nil), nil })
+	held := func(ctx context.Context, _ *request) (*document, error) {
 		h.begun.Add(1)
 		select {
 		case <-h.release:
@@ -42,6 +44,18 @@ func newHeldRenders(queues workQueues) *heldRenders {
 			h.cancelled.Add(1)
 			return nil, ctx.Err()
 		}
+	}
+	h.routes.GET("/", quick)
+	h.routes.GET("/runs/small", quick)
+	h.routes.GET("/charts/held", s.perSnapshot(held))
+	h.routes.GET("/runs/large", s.perSnapshot(func(ctx context.Context, r *request) (*document, error) {
+		return s.runCharts.get(ctx, nil, r.cacheKey(), func(ctx context.Context) (doc *document, err error) {
+			err = run.Paused(ctx, func() (err error) {
+				doc, err = held(ctx, r)
+				return err
+			})
+			return doc, err
+		})
 	}))
 	return h
 }
@@ -110,4 +124,98 @@ func TestLongChartsWaitInABoundedQueueOfTheirOwn(t *testing.T) {
 		}
 		h.want(t, "once all have left", atOnce, atOnce)
 	})
+}
+
+func TestViewersOfALargeRunBlockNoOtherRun(t *testing.T) {
+	for name, pages := range map[string]int{"who share a render": 1, "who have their own": 100} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				queues := newWorkQueues(false)
+				h := newHeldRenders(queues)
+				_, firstLeaves := h.view(t, "/runs/large?percentile=0")
+				var replies []*httptest.ResponseRecorder
+				for i := range 2 * cap(queues.imports.running) {
+					reply, _ := h.view(t, fmt.Sprint("/runs/large?percentile=", i%pages))
+					replies = append(replies, reply)
+				}
+				if reply, _ := h.view(t, "/runs/small"); reply.Code != http.StatusOK {
+					t.Errorf("the other run got %d", reply.Code)
+				}
+				firstLeaves()
+				close(h.release)
+				synctest.Wait()
+				for i, reply := range replies {
+					if reply.Body.String() != "drawn" {
+						t.Errorf("viewer %d got %d %q", i, reply.Code, reply.Body)
+					}
+				}
+				if running, waiting := len(queues.imports.running), queues.imports.waiting.Load(); running > 0 || waiting != 0 {
+					t.Errorf("%d still run, and %d wait", running, waiting)
+				}
+			})
+		})
+	}
+}
+
+func TestAPageOfARunMayOutlastTheServersDeadline(t *testing.T) {
+	h := newHeldRenders(newWorkQueues(false))
+	close(h.release)
+	server := httptest.NewUnstartedServer(h.routes)
+	server.Config.WriteTimeout = time.Nanosecond
+	server.Start()
+	defer server.Close()
+	reply, err := server.Client().Get(server.URL + "/runs/large") //nolint:noctx // the render does not wait
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		t.Errorf("got %d", reply.StatusCode)
+	}
+}
+
+func TestRendersThatEndTogetherDoNotOverfillTheCache(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cache renderCache[*document]
+		release, doc := make(chan struct{}), &document{body: make([]byte, maxCachedBytes/4)}
+		for i := range 20 {
+			go func() {
+				_, _ = cache.get(t.Context(), nil, fmt.Sprint(i), func(context.Context) (*document, error) {
+					<-release
+					return doc, nil
+				})
+			}()
+		}
+		synctest.Wait()
+		close(release)
+		if synctest.Wait(); len(cache.renders) != 4 {
+			t.Errorf("the cache keeps %d results, each a quarter of its size", len(cache.renders))
+		}
+	})
+}
+
+// A context wakes its waiters before it tells its children, so a viewer can return before an AfterFunc is due.
+func TestAViewerWhoLeavesIsAlwaysCountedOut(t *testing.T) {
+	for range 10 {
+		synctest.Test(t, func(t *testing.T) {
+			var cache renderCache[*document]
+			var viewers sync.WaitGroup
+			ctx, leave := context.WithCancel(t.Context())
+			for range 500 {
+				viewers.Go(func() {
+					_, _ = cache.get(ctx, nil, "", func(ctx context.Context) (*document, error) {
+						<-ctx.Done()
+						return nil, ctx.Err()
+					})
+				})
+			}
+			synctest.Wait()
+			leave()
+			if synctest.Wait(); len(cache.renders) > 0 {
+				t.Errorf("the render goes on for %d viewers", cache.renders[""].viewers)
+				cache.renders[""].cancel()
+			}
+			viewers.Wait()
+		})
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/a-h/templ"
 	"github.com/klauspost/compress/gzip"
@@ -122,7 +123,11 @@ func (s *server) perSnapshot(render renderer) echo.HandlerFunc {
 		build := func(ctx context.Context) (*document, error) { return s.queues.render(ctx, r, s.rewound(render)) }
 		var doc *document
 		if r.showsImports() {
+			// A large run's rebuild may outlast the server's deadline.
+			deadlines := http.NewResponseController(c.Response())
+			_ = deadlines.SetWriteDeadline(time.Time{}) // not every writer has deadlines
 			doc, err = build(c.Request().Context())
+			_ = deadlines.SetWriteDeadline(time.Now().Add(stallTimeout))
 		} else {
 			doc, err = s.cache.get(c.Request().Context(), r.Snapshot, r.cacheKey(), build)
 		}

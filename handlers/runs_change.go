@@ -108,6 +108,11 @@ func (s *server) configureRun(ctx context.Context, r *request, id string) (run.I
 }
 
 func (s *server) recomputeRun(ctx context.Context, _ *request, id string) (run.Info, error) {
+	turn, err := s.queues.uploads.enter(ctx)
+	if err != nil {
+		return run.Info{}, err
+	}
+	defer turn.leave()
 	info, err := s.Runs.Recompute(ctx, id, nil)
 	if err != nil && info.ID != "" && !datadir.IsUnwritable(err) {
 		return info, refusal{status: http.StatusConflict, message: "Could not " + err.Error() + ". The old result stays."}

@@ -254,3 +254,18 @@ func TestARunsTimelineHasABarForEachRequestByConversation(t *testing.T) {
 	wantPhrases(t, c.follow(bars[4]).First("#row-details").Text(), "<b>two", "503 Busy <script>no</script>", "Prompt tokens 500")
 	wantPhrases(t, c.Page(path+"?row=3").Text(), "is not kept here")
 }
+
+func TestARunThatCannotBeReadSaysHowToMendIt(t *testing.T) {
+	t.Parallel()
+	c, reports := withRuns(t, writeRun(t, t.TempDir(), 1))
+	id := reports[0].ID()
+	for _, damage := range []func(string){
+		func(path string) { writeFile(t, path, "damaged") },
+		func(path string) { consoletest.Check(t, os.Remove(path)) },
+	} {
+		damage(must(filepath.Glob(filepath.Join(c.dataDir, "runs", "*.run")))(t)[0])
+		wantPhrases(t, c.Get("/runs/"+id).Body, "cannot be read until servescope recompute "+id)
+		c.want("the status of a recompute", c.Submit("/api/v1/runs/"+id+"/recompute").Status, http.StatusOK)
+	}
+	c.Body("/runs/" + id)
+}

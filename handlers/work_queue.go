@@ -8,12 +8,14 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"servescope/collector/run"
 )
 
 const (
 	// A page of up to shortRange is light work.
 	shortRange = time.Hour
-	// maxWaitingRenders may wait for their turn in each of the two queues.
+	// maxWaitingRenders may wait for their turn in each queue.
 	maxWaitingRenders = 1000
 	// Renders mostly wait if history is in another program, so then this many times more run at once.
 	remoteFactor                     = 4
@@ -33,20 +35,43 @@ func newWorkQueue(kind string, atOnce int, maxWaiting int64) *workQueue {
 	return &workQueue{kind: kind, running: make(chan struct{}, atOnce), maxWaiting: maxWaiting}
 }
 
-// enter waits for a turn, which lasts until leave is called.
-func (q *workQueue) enter(ctx context.Context) (leave func(), err error) {
+// turn is one piece of work's place in a workQueue. One goroutine uses it.
+type turn struct {
+	queue *workQueue
+	held  bool
+}
+
+// enter waits for a turn. Leave it.
+func (q *workQueue) enter(ctx context.Context) (*turn, error) {
+	t := &turn{queue: q}
+	return t, t.pause(ctx, func() error { return nil })
+}
+
+// pause gives up the turn, calls slow, and waits for another turn. All of that counts as waiting.
+func (t *turn) pause(ctx context.Context, slow func() error) error {
+	q := t.queue
 	defer q.waiting.Add(-1)
 	if q.waiting.Add(1) > q.maxWaiting {
-		return nil, refusal{
+		return refusal{
 			status:  http.StatusServiceUnavailable,
 			message: fmt.Sprintf("servescope is busy: the limit of %d %s are waiting. Try again in a moment.", q.maxWaiting, q.kind),
 		}
 	}
+	t.leave()
+	err := slow()
 	select {
 	case q.running <- struct{}{}:
-		return func() { <-q.running }, nil
+		t.held = true
+		return err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
+	}
+}
+
+func (t *turn) leave() {
+	if t.held {
+		t.held = false
+		<-t.queue.running
 	}
 }
 
@@ -63,7 +88,7 @@ func newWorkQueues(remoteHistory bool) workQueues {
 		light:   newWorkQueue("pages", light, maxWaitingRenders),
 		heavy:   newWorkQueue("pages of long ranges or earlier times", heavy, maxWaitingRenders),
 		imports: newWorkQueue("pages of runs and traces", max(8, cores), maxWaitingRenders),
-		uploads: newWorkQueue("uploads", uploadsAtOnce, maxWaitingUploads),
+		uploads: newWorkQueue("uploads and rebuilds", uploadsAtOnce, maxWaitingUploads),
 	}
 }
 
@@ -75,11 +100,14 @@ func (q workQueues) render(ctx context.Context, r *request, render renderer) (*d
 	} else if r.isHeavy() {
 		queue = q.heavy
 	}
-	leave, err := queue.enter(ctx)
+	turn, err := queue.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer turn.leave()
+	if r.showsImports() {
+		ctx = run.WithPause(ctx, turn.pause)
+	}
 	return render(ctx, r)
 }
 

@@ -104,7 +104,7 @@ func (rs *Records) readFrame(ctx context.Context, offset int64, size int) (decod
 	}
 	content, err := readFrame(rs.blocks, offset, size)
 	if err != nil {
-		return nil, fmt.Errorf("read the run's requests, which a recompute would rebuild: %w", err)
+		return nil, fmt.Errorf("%w until servescope recompute rebuilds it: %w", ErrUnreadable, err)
 	}
 	return content, nil
 }

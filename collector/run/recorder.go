@@ -64,7 +64,7 @@ func (r *Recorder) Records(ctx context.Context) (*Records, error) {
 	t := &table{start: permuted(r.starts, all.arrivals), conversations: groupByKey(permuted(r.conversations, all.arrivals))}
 	r.starts, r.conversations = nil, nil
 
-	rs := &Records{}
+	rs := newRecords()
 	if err := rs.writeTimeline(ctx, all, t.conversations, r.spool.Scratch); err != nil {
 		return nil, err
 	}

@@ -23,11 +23,15 @@ type Records struct {
 	digest digest
 	// blocks has the frames that digest.Blocks locate.
 	blocks *io.SectionReader
+	// scanning is full during a scan of large Records, so that they leave room in largeScans for others.
+	scanning chan struct{}
 
 	mu sync.Mutex
 	// selections has the latest last.
 	selections []*selection
 }
+
+func newRecords() *Records { return &Records{scanning: make(chan struct{}, 1)} }
 
 // digest is what is derived from a phase's requests. Its size hardly depends on their number. Its fields are
 // exported to be stored.
@@ -106,17 +110,16 @@ func (rs *Records) Percentile(ctx context.Context, f Field, q float64) (recent, 
 			return t.Recent.points(), t.Cumulative.points(), nil
 		}
 	}
-	leave, err := rs.enterScan(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer leave()
-	ends, values := make([]int64, rs.Len()), make(Column, rs.Len())
-	if err := rs.scan(ctx, func(place int, r record) { ends[place], values[place] = r.end(), r.measured(f) }); err != nil {
-		return nil, nil, err
-	}
-	t := (&table{end: ends, byEnd: sortedIndexes(ends)}).tails(f, values, values.sorted(), q)[0]
-	return t.Recent.points(), t.Cumulative.points(), nil
+	err := rs.boundScan(ctx, func() error {
+		ends, values := make([]int64, rs.Len()), make(Column, rs.Len())
+		if err := rs.scan(ctx, func(place int, r record) { ends[place], values[place] = r.end(), r.measured(f) }); err != nil {
+			return err
+		}
+		t := (&table{end: ends, byEnd: sortedIndexes(ends)}).tails(f, values, values.sorted(), q)[0]
+		recent, cumulative = t.Recent.points(), t.Cumulative.points()
+		return nil
+	})
+	return recent, cumulative, err
 }
 
 // Interactivity is Percentile for tokens per second per user: 1 over the quantile q of TPOT, so
@@ -162,16 +165,23 @@ func (d *Data) SetRequests(ctx context.Context) error {
 // largeScans bounds the scans of large Records that run at once, since each takes about 35 bytes a request.
 var largeScans = make(chan struct{}, 2)
 
-// enterScan waits until there is memory for a scan of all requests, which lasts until leave is called.
-func (rs *Records) enterScan(ctx context.Context) (leave func(), _ error) {
+// boundScan calls scan once there is memory for a pass over all requests.
+func (rs *Records) boundScan(ctx context.Context, scan func() error) error {
 	if rs.Len() <= maxPageRequests {
-		return func() {}, nil
+		return scan()
 	}
+	return Paused(ctx, func() error {
+		return inTurn(ctx, rs.scanning, func() error { return inTurn(ctx, largeScans, scan) })
+	})
+}
+
+func inTurn(ctx context.Context, running chan struct{}, work func() error) error {
 	select {
-	case largeScans <- struct{}{}:
-		return func() { <-largeScans }, nil
+	case running <- struct{}{}:
+		defer func() { <-running }()
+		return work()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 }
 
@@ -217,7 +227,7 @@ func (rs *Records) WriteTo(w io.Writer) (int64, error) {
 
 // OpenRecords reads the digest of what WriteTo wrote. The Records go on reading from stored's source.
 func OpenRecords(stored *io.SectionReader) (*Records, error) {
-	rs := &Records{}
+	rs := newRecords()
 	if stored.Size() == 0 {
 		return rs, nil
 	}

@@ -219,6 +219,7 @@ func TestALargeRunIsNeitherHeldNorReadWhole(t *testing.T) {
 		t.Errorf("the longest page has %d of %d requests", requests, rs.Rows().Summary().Spans)
 	}
 
+	wantScansPausedAndOneAtATime(t, rs)
 	wantEqual(t, "the name of a part of a conversation", rs.Rows().Noun(), "row")
 
 	before := rs.size()
@@ -228,6 +229,24 @@ func TestALargeRunIsNeitherHeldNorReadWhole(t *testing.T) {
 	if grown := rs.size() - before; grown <= 0 || grown > cachedSelections*5*rs.Rows().Summary().Rows {
 		t.Errorf("the selections hold %d bytes", grown)
 	}
+}
+
+func wantScansPausedAndOneAtATime(t *testing.T, rs *Records) {
+	refused := errors.New("refused")
+	ctx := WithPause(t.Context(), func(context.Context, func() error) error { return refused })
+	_, search := rs.Rows().Select(ctx, trace.Query{Text: "request"})
+	_, _, percentile := rs.Percentile(ctx, TTFTField, 0.37)
+	_, firstPage := rs.Rows().Select(ctx, trace.Query{})
+	wantEqual(t, "what is paused", []error{search, percentile, firstPage}, []error{refused, refused, nil})
+
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	must(0, rs.boundScan(t.Context(), func() error {
+		for range 20 { // select would pick a free turn half the time
+			wantEqual(t, "a second scan", rs.boundScan(left, func() error { return nil }), context.Canceled)
+		}
+		return nil
+	}))
 }
 
 func TestASearchThatIsGivenUpIsNotKept(t *testing.T) {
@@ -244,7 +263,7 @@ func TestASearchThatIsGivenUpIsNotKept(t *testing.T) {
 func TestDamagedRequestsAreAnError(t *testing.T) {
 	rs, file := stored(t, slices.Values(Requests{request("a", 0, 1, 1), request("b", 1, 2, 1)}))
 	file.content[rs.blocks.Size()-8]++
-	if rows, err := rs.Rows().Load(t.Context(), []int64{1}); err == nil || !strings.Contains(err.Error(), "damaged") {
+	if rows, err := rs.Rows().Load(t.Context(), []int64{1}); !errors.Is(err, ErrUnreadable) || !strings.Contains(err.Error(), "damaged") {
 		t.Errorf("got %v, %v", rows, err)
 	}
 	for size := 1; size < len(file.content); size++ {

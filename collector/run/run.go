@@ -26,6 +26,7 @@
 package run
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -34,6 +35,9 @@ import (
 
 	"servescope/collector/fleet"
 )
+
+// ErrUnreadable means that what is stored of a run is damaged or missing. The rest of the message says what to do.
+var ErrUnreadable = errors.New("run cannot be read")
 
 // Phase is a part of a run. Nothing ever adds the two together.
 type Phase uint8

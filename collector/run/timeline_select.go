@@ -65,22 +65,20 @@ func (rs *Records) selection(ctx context.Context, q trace.Query) (*selection, er
 	} else if s := rs.cachedSelection(key); s != nil {
 		return s, nil
 	}
-	leave, err := rs.enterScan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	if s := rs.cachedSelection(key); s != nil { // another viewer made it in the meantime
-		return s, nil
-	}
-	s, err := rs.newSelection(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	rs.selections = append(slices.Delete(rs.selections, 0, max(0, len(rs.selections)+1-cachedSelections)), s)
-	return s, nil
+	var s *selection
+	err := rs.boundScan(ctx, func() (err error) {
+		if s = rs.cachedSelection(key); s != nil { // another viewer made it in the meantime
+			return nil
+		}
+		if s, err = rs.newSelection(ctx, key); err != nil {
+			return err
+		}
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		rs.selections = append(slices.Delete(rs.selections, 0, max(0, len(rs.selections)+1-cachedSelections)), s)
+		return nil
+	})
+	return s, err
 }
 
 func (rs *Records) cachedSelection(key selectionKey) *selection {

@@ -1,13 +1,11 @@
 package library
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"servescope/collector/run"
 )
@@ -30,39 +28,6 @@ func TestTheCacheIsBoundedInBytes(t *testing.T) {
 	if check(t, l.Delete(t.Context(), loaded[0].ID)); len(l.cache.runs) > 0 {
 		t.Error("a deleted run is still cached")
 	}
-}
-
-func TestALargeRebuildBlocksNoOtherRunAndOutlastsItsFirstViewer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := newLibrary(t, t.TempDir())
-		importStale := func(content string, bytes int64) string {
-			return must(l.update(t.Context(), importOne(t, l, tree{records: content}.write(t)).ID, func(info *run.Info) error {
-				info.Version, info.Originals[0].Bytes = 0, bytes
-				return nil
-			})).ID
-		}
-		large, small := importStale(threeRecords, largeBytes+1), importStale(manyRecords(5), 1)
-		l.largeWork <- struct{}{} // so that the large one cannot end yet
-
-		first, leave := context.WithCancel(t.Context())
-		results := make(chan error)
-		for _, ctx := range []context.Context{first, t.Context()} {
-			go func() {
-				_, err := l.Load(ctx, large)
-				results <- err
-			}()
-			synctest.Wait()
-		}
-		equal(t, "the other run's requests", must(l.Load(t.Context(), small)).Summary.Client.Requests, 5)
-		if leave(); !errors.Is(<-results, context.Canceled) {
-			t.Error("the first viewer did not leave")
-		}
-		<-l.largeWork
-		check(t, <-results)
-		if info := must(l.runs.Info(t.Context(), large)); info.Version == 0 || info.RebuildError != "" || info.Revision != 3 {
-			t.Errorf("version %d, revision %d, error %q, want one rebuild", info.Version, info.Revision, info.RebuildError)
-		}
-	})
 }
 
 func TestADamagedFileOfDataIsAnError(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/gob"
+	"fmt"
 	"io"
 	"os"
 
@@ -91,6 +92,17 @@ func readOutline(from io.Reader) (*run.Data, *gob.Decoder, error) {
 		}
 	}
 	return data, decoder, err
+}
+
+// readStored is readData with an error for a person.
+func (l *Library) readStored(ctx context.Context, info run.Info) (*run.Data, error) {
+	data, err := l.readData(ctx, info.Derived)
+	if err == nil {
+		return data, nil
+	} else if info.IsSavedHistory() {
+		return nil, fmt.Errorf("%w, and saved history has no files to rebuild it from: %w", run.ErrUnreadable, err)
+	}
+	return nil, fmt.Errorf("%w until servescope recompute %s rebuilds it: %w", run.ErrUnreadable, info.ID, err)
 }
 
 // readData leaves a large file open for the Records, so that they outlast a rebuild or a deletion of the run.

@@ -62,14 +62,16 @@ func (l *Library) Import(ctx context.Context, job Job, progress func(done float6
 	}
 	var data *run.Data
 	result.Info, err = l.withDraft(func(d *archive.Draft) (info run.Info, _ error) {
-		into := newParser(ctx, job.tool, l.runs.Scratch)
+		turn := l.newLargeTurn(ctx)
+		defer turn.release()
+		into := newParser(ctx, job.tool, l.runs.Scratch, turn)
 		defer into.requests.Close()
 		originals, err := job.keep(ctx, d, into, progress)
 		if err != nil {
 			return info, err
 		}
 		if info, data, err = l.add(ctx, d, job, into, originals); errors.Is(err, archive.ErrRunChanged) {
-			info, data, err = l.add(ctx, d, job, parser{tool: job.tool}, originals) // another import of it came first
+			info, data, err = l.add(ctx, d, job, parser{tool: job.tool, turn: turn}, originals) // another import of it came first
 		}
 		if err != nil && !errors.Is(err, errAlreadyImported) {
 			err = fmt.Errorf("%s: %w", job.Files[0].Path, err)
@@ -144,7 +146,7 @@ func (l *Library) add(ctx context.Context, d *archive.Draft, job Job, into parse
 		if into.Reader != nil {
 			into.requests.Close()
 		}
-		into, unread = newParser(ctx, job.tool, l.runs.Scratch), joined.originals
+		into, unread = newParser(ctx, job.tool, l.runs.Scratch, into.turn), joined.originals
 		defer into.requests.Close()
 	}
 	if _, err := l.readKept(ctx, into, unread, nil); err != nil {

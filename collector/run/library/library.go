@@ -36,7 +36,7 @@ var ErrInvalid = errors.New("not accepted")
 type Library struct {
 	runs   *archive.Runs
 	shared *sharedWork
-	// largeWork is full while a large run is rebuilt or converted.
+	// largeWork is full while a largeTurn is held.
 	largeWork chan struct{}
 	// retryAt has, by run id, the time.Time before which a failed rebuild is not tried again.
 	retryAt sync.Map
@@ -90,20 +90,17 @@ func (l *Library) load(ctx context.Context, info run.Info) (*run.Run, error) {
 	if r := l.cache.get(info); r != nil {
 		return r, nil
 	}
-	r, err := share(ctx, l.shared, "read "+info.Derived, func(ctx context.Context) (*run.Run, error) {
+	r, err := share(ctx, l.shared, "read "+info.Derived, isOldFormat(info.Derived) && isLarge(info), func(ctx context.Context) (*run.Run, error) {
 		if r := l.cache.get(info); r != nil { // another read has just ended
 			return r, nil
 		}
+		read := l.readStored
 		if isOldFormat(info.Derived) {
-			leave, err := l.enterLargeWork(ctx, info)
-			if err != nil {
-				return nil, err
-			}
-			defer leave()
+			read = l.readOld
 		}
-		data, err := l.readData(ctx, info.Derived)
+		data, err := read(ctx, info)
 		if err != nil {
-			return nil, fmt.Errorf("read the series of %s, which a recompute would rebuild: %w", info.Name, err)
+			return nil, err
 		}
 		r := run.New(info, data)
 		l.cache.put(r)
@@ -141,27 +138,35 @@ func normaliseName(name string) (string, error) {
 	return name, nil
 }
 
-// Configure replaces a run's Settings. It does not read the imported files again.
+// Configure replaces a run's Settings. That needs no rebuild.
 func (l *Library) Configure(ctx context.Context, id string, settings run.Settings) (run.Info, error) {
 	for _, role := range settings.Roles {
 		if role != "" && !slices.Contains(fleet.Roles(), role) {
 			return run.Info{}, fmt.Errorf("%w: the role %.40q is none of %v", ErrInvalid, role, fleet.Roles())
 		}
 	}
-	return l.update(ctx, id, func(info *run.Info) error {
-		r, err := l.load(ctx, *info)
-		if err != nil {
-			return err
+	// Loading may wait for a rebuild, which could not end while the update keeps others from writing.
+	r, err := l.Load(ctx, id)
+	if err != nil {
+		return run.Info{}, err
+	}
+	for _, url := range slices.AppendSeq(slices.Clone(settings.Unmerged), maps.Keys(settings.Roles)) {
+		if !slices.ContainsFunc(r.Endpoints(), func(t fleet.Target) bool { return t.URL == url }) {
+			return run.Info{}, fmt.Errorf("%w: the run has no endpoint %.200q", ErrInvalid, url)
 		}
-		for _, url := range slices.AppendSeq(slices.Clone(settings.Unmerged), maps.Keys(settings.Roles)) {
-			if !slices.ContainsFunc(r.Endpoints(), func(t fleet.Target) bool { return t.URL == url }) {
-				return fmt.Errorf("%w: the run has no endpoint %.200q", ErrInvalid, url)
-			}
+	}
+	info, err := l.update(ctx, id, func(info *run.Info) error {
+		if info.Derived != r.Derived {
+			return archive.ErrRunChanged
 		}
 		info.Settings = settings
 		summarise(info, r.Data)
 		return nil
 	})
+	if errors.Is(err, archive.ErrRunChanged) {
+		return l.Configure(ctx, id, settings)
+	}
+	return info, err
 }
 
 func summarise(info *run.Info, data *run.Data) {

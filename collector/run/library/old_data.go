@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -26,6 +27,30 @@ type batch struct {
 
 // listPhases are those of Data's two lists of Requests, and of Untimed.
 var listPhases = []run.Phase{run.Profiling, run.Warmup, run.Profiling}
+
+// maxConverted bounds the requests that are read from an old file. The first release stored them as one value,
+// which takes about 1 KiB a request to decode.
+const maxConverted = 250_000
+
+// readOld reads a run that has an old file. If that has too many requests, it derives the run from the kept files
+// instead, and stores nothing.
+func (l *Library) readOld(ctx context.Context, info run.Info) (data *run.Data, err error) {
+	turn := l.newLargeTurn(ctx)
+	defer turn.release()
+	if err := turn.takeIf(isLarge(info)); err != nil {
+		return nil, err
+	}
+	// A summary without requests counts no conversations.
+	if client := info.Summary.Client; !client.Conversations.IsKnown() || !client.Requests.AtLeast(maxConverted+1) {
+		return l.readStored(ctx, info)
+	}
+	if scratch := firstWritable(l.runs.Scratch, tempFile); scratch == nil {
+		err = errors.New("neither the data folder nor the temporary folder can be written")
+	} else if data, _, err = l.derive(ctx, info, scratch, turn, nil); err == nil {
+		return data, nil
+	}
+	return nil, fmt.Errorf("%w: an earlier version stored it with over %d requests, so it must be rebuilt, and that failed: %w", run.ErrUnreadable, maxConverted, err)
+}
 
 // convert reads an old file, and derives its Records.
 func (l *Library) convert(ctx context.Context, file io.Reader) (*run.Data, error) {

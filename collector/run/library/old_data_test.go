@@ -3,11 +3,13 @@ package library
 import (
 	"bufio"
 	"encoding/gob"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,6 +65,25 @@ func TestAnOldRunThatCannotBeRebuiltKeepsItsRequests(t *testing.T) {
 	}
 	if old := reopen(run.Data{}, batch{2, untimed}); !reflect.DeepEqual(old.Data.Untimed, untimed) || old.View(run.Profiling).Records.Timed() {
 		t.Errorf("got %d untimed requests", len(old.Data.Untimed))
+	}
+}
+
+func TestAnOldFileOfManyRequestsIsNeverDecoded(t *testing.T) {
+	l, r := load(t, tree{records: threeRecords}.write(t))
+	storeAsOld(t, l, r.ID, run.Data{}) // it has no requests, so any that are found are from the kept file
+	must(l.update(t.Context(), r.ID, func(info *run.Info) error {
+		info.Summary.Client.Requests = fleet.Known(maxConverted + 1)
+		return nil
+	}))
+	l.retryAt.Store(r.ID, time.Now().Add(time.Hour)) // as in a read-only folder, the rebuild has failed
+	if old := must(l.Get(t.Context(), r.ID)); !isOldFormat(old.Derived) || !reflect.DeepEqual(old.Data.Requests, r.Data.Requests) {
+		t.Errorf("%s has %d requests", old.Derived, len(old.Data.Requests[run.Profiling]))
+	}
+
+	l.cache.drop(r.ID)
+	check(t, os.Remove(l.runs.Path(r.Originals[0].Kept)))
+	if _, err := l.Load(t.Context(), r.ID); !errors.Is(err, run.ErrUnreadable) || !strings.Contains(err.Error(), "the kept copy of") {
+		t.Errorf("without the kept file, got %v", err)
 	}
 }
 

@@ -22,19 +22,21 @@ type parser struct {
 	bench.Reader
 	tool     *bench.Format
 	requests *bench.Requests
+	// turn is written what is parsed, and may make the parser wait.
+	turn io.Writer
 }
 
 // newParser begins a run. Close its requests.
-func newParser(ctx context.Context, tool *bench.Format, scratch files.Scratch) parser {
+func newParser(ctx context.Context, tool *bench.Format, scratch files.Scratch, turn io.Writer) parser {
 	requests := bench.NewRequests(ctx, scratch)
-	return parser{tool.NewReader(requests), tool, requests}
+	return parser{tool.NewReader(requests), tool, requests, turn}
 }
 
 // parse reads a file. In the same pass it sets the Original's hashes and size, and copies the content to keep.
 func (p parser) parse(meter *input.Meter, file files.File, original run.Original, keep io.Writer) (run.Original, error) {
 	hash, seen := sha256.New(), &measure{}
 	err := file.Stream(meter, func(content io.Reader) error {
-		return files.Tee(content, io.MultiWriter(hash, seen, keep), func(tee io.Reader) error {
+		return files.Tee(content, io.MultiWriter(p.turn, hash, seen, keep), func(tee io.Reader) error {
 			return p.Read(original.Format, original.Name, files.Text(tee))
 		})
 	})

@@ -58,7 +58,7 @@ func tempFile() (*os.File, error) {
 }
 
 func (j Job) readRun(ctx context.Context) (*run.Run, error) {
-	into, info := newParser(ctx, j.tool, tempFile), run.Info{Sweep: j.sweep}
+	into, info := newParser(ctx, j.tool, tempFile, io.Discard), run.Info{Sweep: j.sweep}
 	defer into.requests.Close()
 	for i, file := range j.Files {
 		original, err := into.parse(input.NewMeter(ctx, 0, nil), files.File(file), j.original(i), io.Discard)

@@ -26,9 +26,6 @@ const (
 	minRetryDelay = time.Minute
 )
 
-// A run is large from so many requests, or with a file of so many bytes.
-const largeRequests, largeBytes = 100_000, 32 << 20
-
 // needsRebuild reports whether an older version derived the run, unless a rebuild has just failed.
 func (l *Library) needsRebuild(info run.Info) bool {
 	retryAt, failed := l.retryAt.Load(info.ID)
@@ -49,46 +46,42 @@ func (l *Library) Refresh(ctx context.Context) error {
 
 // refresh rebuilds a stale run once, however many ask for it.
 func (l *Library) refresh(ctx context.Context, stale run.Info) (run.Info, error) {
-	return share(ctx, l.shared, "rebuild "+stale.ID, func(ctx context.Context) (run.Info, error) {
-		leave, err := l.enterLargeWork(ctx, stale)
-		if err != nil {
+	return share(ctx, l.shared, "rebuild "+stale.ID, isLarge(stale), func(ctx context.Context) (run.Info, error) {
+		turn := l.newLargeTurn(ctx)
+		defer turn.release()
+		if err := turn.takeIf(isLarge(stale)); err != nil {
 			return stale, err
 		}
-		defer leave()
 		if info, err := l.runs.Info(ctx, stale.ID); err != nil || !l.needsRebuild(info) {
 			return info, err
 		}
 		start := time.Now()
-		// Recompute records a failure on the run.
-		if _, err := l.Recompute(ctx, stale.ID, nil); err != nil && ctx.Err() == nil {
+		// recompute records a failure on the run.
+		if _, err := l.recompute(ctx, stale.ID, turn, nil); err != nil && ctx.Err() == nil {
 			l.retryAt.Store(stale.ID, time.Now().Add(max(minRetryDelay, retryFactor*time.Since(start))))
 		}
 		return l.runs.Info(ctx, stale.ID)
 	})
 }
 
-// enterLargeWork lets one large run at a time be rebuilt or converted, to bound the memory. Small ones never wait.
-func (l *Library) enterLargeWork(ctx context.Context, info run.Info) (leave func(), _ error) {
-	if !info.Summary.Client.Requests.AtLeast(largeRequests) && !slices.ContainsFunc(info.Originals, func(o run.Original) bool { return o.Bytes > largeBytes }) {
-		return func() {}, nil
-	}
-	select {
-	case l.largeWork <- struct{}{}:
-		return func() { <-l.largeWork }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 // Recompute derives a run again from its kept files. If that fails, the old result stays, and
 // the error is also kept as its RebuildError. progress is as for Import.
 func (l *Library) Recompute(ctx context.Context, id string, progress func(done float64)) (run.Info, error) {
+	turn := l.newLargeTurn(ctx)
+	defer turn.release()
+	return l.recompute(ctx, id, turn, progress)
+}
+
+func (l *Library) recompute(ctx context.Context, id string, turn *largeTurn, progress func(float64)) (run.Info, error) {
 	old, err := l.runs.Info(ctx, id)
+	if err == nil {
+		err = turn.takeIf(isLarge(old))
+	}
 	if err != nil {
 		return old, err
 	}
 	info, err := l.withDraft(func(d *archive.Draft) (run.Info, error) {
-		data, originals, err := l.derive(ctx, old, progress)
+		data, originals, err := l.derive(ctx, old, l.runs.Scratch, turn, progress)
 		if err != nil {
 			return old, err
 		}
@@ -112,7 +105,7 @@ func (l *Library) Recompute(ctx context.Context, id string, progress func(done f
 }
 
 // derive also returns the Originals as this version describes them.
-func (l *Library) derive(ctx context.Context, info run.Info, progress func(float64)) (*run.Data, []run.Original, error) {
+func (l *Library) derive(ctx context.Context, info run.Info, scratch files.Scratch, turn *largeTurn, progress func(float64)) (*run.Data, []run.Original, error) {
 	if info.IsSavedHistory() { // there are no files to derive it from
 		data, err := l.readData(ctx, info.Derived)
 		return data, nil, err
@@ -121,7 +114,7 @@ func (l *Library) derive(ctx context.Context, info run.Info, progress func(float
 	if tool == nil {
 		return nil, nil, fmt.Errorf("this version does not read %s", originals[0].Format)
 	}
-	into := newParser(ctx, tool, l.runs.Scratch)
+	into := newParser(ctx, tool, scratch, turn)
 	defer into.requests.Close()
 	originals, err := l.readKept(ctx, into, originals, progress)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"servescope/collector/fleet"
+	"servescope/collector/run"
 )
 
 var errClosed = errors.New("the runs have been closed")
@@ -35,8 +36,9 @@ func (s *sharedWork) stop() {
 	defer s.running.Unlock()
 }
 
-// share returns the result of work, or of the work that is already running under that key.
-func share[T any](ctx context.Context, s *sharedWork, key string, work func(context.Context) (T, error)) (none T, _ error) {
+// share returns the result of work, or of the work that is already running under that key. If the work is
+// slow, the wait for it is run.Paused.
+func share[T any](ctx context.Context, s *sharedWork, key string, slow bool, work func(context.Context) (T, error)) (result T, err error) {
 	done := s.calls.DoChan(key, func() (any, error) {
 		s.running.RLock()
 		defer s.running.RUnlock()
@@ -50,10 +52,19 @@ func share[T any](ctx context.Context, s *sharedWork, key string, work func(cont
 		})
 		return result, err
 	})
-	select {
-	case shared := <-done:
-		return shared.Val.(T), shared.Err
-	case <-ctx.Done():
-		return none, ctx.Err()
+	wait := func() error {
+		select {
+		case shared := <-done:
+			result = shared.Val.(T)
+			return shared.Err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
+	if slow {
+		err = run.Paused(ctx, wait)
+	} else {
+		err = wait()
+	}
+	return result, err
 }
