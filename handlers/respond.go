@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"mime"
 	"net/http"
@@ -56,6 +57,14 @@ func newDocument(contentType string, body []byte) *document {
 }
 
 func (d *document) size() int { return len(d.body) }
+
+// component makes the document a part of a page. It does not copy it, since many pages may wait with one.
+func (d *document) component() templ.Component {
+	return templ.ComponentFunc(func(_ context.Context, w io.Writer) error {
+		_, err := w.Write(d.body)
+		return err
+	})
+}
 
 // offerAs makes the document a download.
 func (d *document) offerAs(filename string) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/a-h/templ"
@@ -84,11 +83,7 @@ func (s *server) runChartsPanel(ctx context.Context, r *request) (templ.Componen
 	if err != nil {
 		return nil, err
 	}
-	// Many pages may wait for a large run's timeline, so they share the charts and do not copy them.
-	return templ.ComponentFunc(func(_ context.Context, w io.Writer) error {
-		_, err := w.Write(doc.body)
-		return err
-	}), nil
+	return doc.component(), nil
 }
 
 func drawRunCharts(ctx context.Context, r *request, subject trend.Subject) (templ.Component, error) {

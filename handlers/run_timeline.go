@@ -12,14 +12,25 @@ import (
 	"servescope/views"
 )
 
+// A timeline is long from so many bars. Each takes about 1 KiB to draw.
+const longTimelineSpans = 10_000
+
 func (s *server) runTimelinePanel(ctx context.Context, r *request) (templ.Component, error) {
 	subject, err := s.findOneRun(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	rows := &runRows{Rows: subject.Runs[0].Records.Rows(), ctx: ctx}
+	rows := &runRows{Rows: subject.Runs[0].Records.Rows(), ctx: ctx, long: turn{queue: s.queues.timelines}}
+	defer rows.long.leave()
 	panel, err := drawTimeline(ctx, r, views.TimelineOfRun(subject.Runs[0].ID, rows.Rows), rows)
-	return panel, cmp.Or(rows.err, err)
+	if err = cmp.Or(rows.err, err); err != nil {
+		return nil, err
+	}
+	doc, err := renderHTML(ctx, panel) // so that the rows are no longer held when the turn ends
+	if err != nil {
+		return nil, err
+	}
+	return doc.component(), nil
 }
 
 // runRows is a run's requests as the rowReader of one reply.
@@ -28,6 +39,8 @@ type runRows struct {
 	ctx context.Context
 	// err is the first failure of a method that returns none.
 	err error
+	// long is held once many Spans have been loaded.
+	long turn
 }
 
 func (rows *runRows) Select(q trace.Query) trace.Selection {
@@ -46,6 +59,17 @@ func (rows *runRows) CountAt(q trace.Query, at trace.Stamp) trace.RowCounts {
 	counts, err := rows.Rows.CountAt(rows.ctx, q, at)
 	rows.err = cmp.Or(rows.err, err)
 	return counts
+}
+
+func (rows *runRows) Load(ctx context.Context, ids []int64) ([]*trace.Row, error) {
+	spans, err := rows.Spans(ctx, ids)
+	if err == nil && spans >= longTimelineSpans && !rows.long.held {
+		err = run.Paused(ctx, func() error { return rows.long.take(ctx) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows.Rows.Load(ctx, ids)
 }
 
 func (rows *runRows) Row(ctx context.Context, id int64) (*trace.Row, error) {

@@ -19,6 +19,7 @@ const (
 	maxWaitingRenders = 1000
 	// Renders mostly wait if history is in another program, so then this many times more run at once.
 	remoteFactor                     = 4
+	longTimelinesAtOnce              = 2
 	uploadsAtOnce, maxWaitingUploads = 2, 16
 )
 
@@ -44,8 +45,10 @@ type turn struct {
 // enter waits for a turn. Leave it.
 func (q *workQueue) enter(ctx context.Context) (*turn, error) {
 	t := &turn{queue: q}
-	return t, t.pause(ctx, func() error { return nil })
+	return t, t.take(ctx)
 }
+
+func (t *turn) take(ctx context.Context) error { return t.pause(ctx, func() error { return nil }) }
 
 // pause gives up the turn, calls slow, and waits for another turn. All of that counts as waiting.
 func (t *turn) pause(ctx context.Context, slow func() error) error {
@@ -76,7 +79,7 @@ func (t *turn) leave() {
 }
 
 // workQueues keep the live pages quick, whatever else is asked for.
-type workQueues struct{ light, heavy, imports, uploads *workQueue }
+type workQueues struct{ light, heavy, imports, timelines, uploads *workQueue }
 
 func newWorkQueues(remoteHistory bool) workQueues {
 	cores := runtime.GOMAXPROCS(0)
@@ -85,10 +88,11 @@ func newWorkQueues(remoteHistory bool) workQueues {
 		light, heavy = remoteFactor*light, remoteFactor*heavy
 	}
 	return workQueues{
-		light:   newWorkQueue("pages", light, maxWaitingRenders),
-		heavy:   newWorkQueue("pages of long ranges or earlier times", heavy, maxWaitingRenders),
-		imports: newWorkQueue("pages of runs and traces", max(8, cores), maxWaitingRenders),
-		uploads: newWorkQueue("uploads and rebuilds", uploadsAtOnce, maxWaitingUploads),
+		light:     newWorkQueue("pages", light, maxWaitingRenders),
+		heavy:     newWorkQueue("pages of long ranges or earlier times", heavy, maxWaitingRenders),
+		imports:   newWorkQueue("pages of runs and traces", max(8, cores), maxWaitingRenders),
+		timelines: newWorkQueue("long timelines", longTimelinesAtOnce, maxWaitingRenders),
+		uploads:   newWorkQueue("uploads and rebuilds", uploadsAtOnce, maxWaitingUploads),
 	}
 }
 

@@ -129,29 +129,56 @@ func countIfActive(row []record, at trace.Stamp, subAgent bool) int {
 	return 0
 }
 
+// Spans counts the Spans that Load would return, without reading them.
+func (t Rows) Spans(ctx context.Context, ids []int64) (spans int, err error) {
+	err = t.eachRow(ctx, ids, func(_ int, _ block, outlines []outline, row int) error {
+		spans += outlines[row].requests
+		return nil
+	})
+	return spans, err
+}
+
 // Load returns some Rows. That of an unknown id is nil.
 func (t Rows) Load(ctx context.Context, ids []int64) ([]*trace.Row, error) {
 	loaded := make([]*trace.Row, len(ids))
 	var current block
 	var rows [][]record
-	for _, i := range sortedIndexes(ids) { // so that each block is read once
+	err := t.eachRow(ctx, ids, func(i int, b block, outlines []outline, row int) (err error) {
+		if b != current {
+			if rows, err = t.records.readRows(ctx, b, outlines); err != nil {
+				return err
+			}
+			current = b
+		}
+		loaded[i] = timelineRow(ids[i], decodeAll(rows[row]))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return loaded, nil
+}
+
+// eachRow calls visit for each ids[i] that is known, with its block and its index there. It goes block by block.
+func (t Rows) eachRow(ctx context.Context, ids []int64, visit func(i int, b block, outlines []outline, row int) error) (err error) {
+	var current block
+	var outlines []outline
+	for _, i := range sortedIndexes(ids) {
 		if ids[i] < 1 || ids[i] > t.Summary().LastRow {
 			continue
 		}
 		row := int(ids[i] - 1)
 		if b := t.records.blockOf(row); b != current {
-			outlines, err := t.records.readOutlines(ctx, b)
-			if err != nil {
-				return nil, err
-			}
-			if rows, err = t.records.readRows(ctx, b, outlines); err != nil {
-				return nil, err
+			if outlines, err = t.records.readOutlines(ctx, b); err != nil {
+				return err
 			}
 			current = b
 		}
-		loaded[i] = timelineRow(ids[i], decodeAll(rows[row-current.FirstRow]))
+		if err := visit(int(i), current, outlines, row-current.FirstRow); err != nil {
+			return err
+		}
 	}
-	return loaded, nil
+	return nil
 }
 
 func decodeAll(records []record) Requests {

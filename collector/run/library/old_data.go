@@ -29,8 +29,8 @@ type batch struct {
 var listPhases = []run.Phase{run.Profiling, run.Warmup, run.Profiling}
 
 // maxConverted bounds the requests that are read from an old file. The first release stored them as one value,
-// which takes about 1 KiB a request to decode.
-const maxConverted = 250_000
+// which takes about 600 bytes a request to decode.
+const maxConverted = 400_000
 
 // readOld reads a run that has an old file. If that has too many requests, it derives the run from the kept files
 // instead, and stores nothing.
