@@ -1,12 +1,15 @@
 package handlers_test
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	fake "servescope/collector/cacheroute/cacheroutetest"
 	"servescope/collector/fleet"
+	"servescope/collector/source"
 )
 
 // pods returns n Instances from a number on, each on a host of its own.
@@ -117,4 +120,82 @@ func TestChartsSayHowMuchHistoryThereIs(t *testing.T) {
 	c.advance(60 * time.Hour)
 	c.step()
 	c.wantText("/", "History now holds 2.5 days.")
+}
+
+func TestAPoolThatStaysEmptyKeepsItsAlert(t *testing.T) {
+	t.Parallel()
+	c := newConsole(t)
+	c.addProxy(pods(0, 2)...)
+	webhook, emptied := c.addWebhook(), c.addProxy(pods(1000, 3)...)
+	c.start()
+	emptied.Set()
+	c.run(time.Minute)
+	told := webhook.Story()
+	c.advance(25 * time.Hour)
+	for range 3 {
+		c.run(time.Minute)
+		wantPhrases(t, c.Body("/api/v1/findings?state=current"), "pool_empty", "Its last 3 Instances")
+		c.wantAllClear(false)
+		c.wantStory(webhook, told)
+		c.restart(time.Second)
+	}
+	emptied.Set(pods(2000, 3)...)
+	c.run(time.Minute)
+	c.wantAllClear(true)
+	c.wantGone("", 0, false)
+}
+
+func TestAShortRetentionEndsNoFinding(t *testing.T) {
+	t.Parallel()
+	c := newConsole(t)
+	c.retention = 2 * time.Minute
+	proxy := c.addProxy(pods(0, 2)...)
+	c.start()
+	proxy.Set(pods(0, 1)...)
+	c.run(3 * time.Minute)
+	c.wantAllClear(false)
+	c.advance(15 * time.Minute)
+	c.run(time.Minute)
+	c.wantAllClear(true)
+	c.wantGone("", 0, false)
+}
+
+// downStore stands for a Prometheus that gives no samples.
+type downStore struct{}
+
+func (downStore) Pollers() []source.Poller { return nil }
+
+func (downStore) Observe(now time.Time, _ []*fleet.Instance) source.Observation {
+	down := fleet.Source{URL: "http://store.invalid", Health: fleet.Health{}.After(now, 0, errors.New("no answer"))}
+	return source.Observation{Statuses: []fleet.SourceStatus{{Source: down, Kind: fleet.StoreSource, Lists: fleet.ListsScrapes}}}
+}
+
+// listPods writes a targets file of n pods from a number on, which one engine answers for.
+func (c *console) listPods(engine *fake.Server, from, n int) {
+	var text strings.Builder
+	for i := from; i < from+n; i++ {
+		fmt.Fprintf(&text, "- {targets: ['%s/metrics?pod=%d'], labels: {instance_id: pod-%[2]d, pod: pod-%[2]d, node: node-%[2]d}}\n", engine.Address, i)
+	}
+	c.writeTargets(text.String())
+}
+
+func TestTargetsGoWhileAnotherSourceOfTargetsIsDown(t *testing.T) {
+	t.Parallel()
+	c, engine := newConsole(t), newEngine(t, vllm("m", 0.5, 0, 1, 1))
+	c.moreSources = []source.Source{downStore{}}
+	c.listPods(engine, 0, 20)
+	c.start()
+	for i := 1; i <= 8; i++ {
+		c.listPods(engine, 20*i, 20)
+		c.step()
+	}
+	c.step()
+	c.want("unknown Instances", len(c.Instances("state=unknown")), 0)
+	c.wantGone("", fleet.GoneListed, true)
+
+	// Those of the previous run may have been the store's.
+	c.listPods(engine, 1000, 1)
+	c.restart(time.Second)
+	c.run(time.Minute)
+	c.want("unknown Instances after a restart", len(c.Instances("state=unknown")), 20)
 }

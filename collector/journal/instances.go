@@ -21,12 +21,14 @@ const (
 const (
 	// savedAtOnce bounds a transaction, after which the archive can make room.
 	savedAtOnce = 64
-	// maxUnsaved bounds the gone Instances that wait in memory while the archive cannot be written.
+	// While the archive cannot be written, as many gone Instances wait in memory as are listed, and maxUnsaved more.
 	maxUnsaved = 1000
 )
 
+const poolEmptyRule = "pool_empty"
+
 // recallInstances returns the Instances to list again. Those that are gone are one more than the lists hold, so that
-// the first Snapshot can tell that some are left out, and all that have a finding.
+// the first Snapshot can tell that some are left out, and all that a finding rests on.
 func recallInstances(ctx context.Context, from *archive.Archive, since time.Time, findings []fleet.FindingRecord) ([]*fleet.Instance, error) {
 	instances, err := from.Recall(ctx, since, fleet.GoneListed+1)
 	recalled := make(map[fleet.Key]bool, len(instances))
@@ -34,11 +36,19 @@ func recallInstances(ctx context.Context, from *archive.Archive, since time.Time
 		recalled[in.Key] = true
 	}
 	for i := 0; i < len(findings) && err == nil; i++ {
-		if key := findings[i].Place.Instance; key.ID != "" && !recalled[key] {
+		var more []*fleet.Instance
+		switch found, key := &findings[i], findings[i].Place.Instance; {
+		case key.ID != "" && !recalled[key]:
 			var in *fleet.Instance
 			if in, err = from.Find(ctx, key.ID, key.Proxy); in != nil && in.Key == key && in.Liveness.GoneAt.After(since) {
-				instances, recalled[key] = append(instances, in), true
+				more = append(more, in)
 			}
+		case found.Rule == poolEmptyRule && !found.Since.After(since): // it began when the last of them went
+			more, err = from.Recall(ctx, found.Since.Add(-time.Millisecond), 1)
+			more = slices.DeleteFunc(more, func(in *fleet.Instance) bool { return recalled[in.Key] || !in.Liveness.GoneAt.Equal(found.Since) })
+		}
+		for _, in := range more {
+			instances, recalled[in.Key] = append(instances, in), true
 		}
 	}
 	return instances, err
@@ -65,7 +75,8 @@ func newSavedInstances(recalled []*fleet.Instance) savedInstances {
 // save archives what has changed, and the Instances that were saved longest ago.
 func (saved savedInstances) save(ctx context.Context, to *archive.Archive, update source.Update) error {
 	s := update.Snapshot
-	due, aged := saved.unlisted(update), []*savedInstance(nil)
+	unlisted := saved.unlisted(update)
+	due, aged := slices.Clip(unlisted), []*savedInstance(nil)
 	for _, in := range s.Instances {
 		entry := saved[in.Key]
 		if entry == nil {
@@ -86,6 +97,9 @@ func (saved savedInstances) save(ctx context.Context, to *archive.Archive, updat
 			instances[i] = entry.latest
 		}
 		if err := to.Save(ctx, s.At, instances); err != nil {
+			for _, entry := range unlisted[min(len(unlisted), len(s.Instances)+maxUnsaved):] {
+				delete(saved, entry.latest.Key)
+			}
 			return err
 		}
 		for _, entry := range batch {
@@ -108,7 +122,7 @@ func (saved savedInstances) unlisted(update source.Update) (due []*savedInstance
 	for key, entry := range saved {
 		switch {
 		case s.Instance(key) != nil:
-		case entry.changed && entry.latest.State == fleet.Gone && len(due) < maxUnsaved:
+		case entry.changed && entry.latest.State == fleet.Gone:
 			due = append(due, entry)
 		default:
 			delete(saved, key)

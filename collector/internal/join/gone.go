@@ -8,8 +8,13 @@ import (
 	"servescope/collector/fleet"
 )
 
-// Needed reports whether an Instance that is gone must stay listed, however many have gone since.
+// Needed reports whether an Instance that is gone must stay listed, however long ago it went and however
+// many have gone since.
 type Needed func(in *fleet.Instance, now time.Time) bool
+
+func (r *instanceRegistry) isNeeded(in *fleet.Instance, now time.Time) bool {
+	return r.needed != nil && r.needed(in, now)
+}
 
 // surplus returns the gone Instances that are not among their source's latest fleet.GoneListed.
 func (r *instanceRegistry) surplus() (surplus []*fleet.Instance) {
@@ -34,7 +39,7 @@ func (r *instanceRegistry) surplus() (surplus []*fleet.Instance) {
 // dropSurplus returns the time up to which gone Instances are missing from the lists, or zero if none is.
 func (r *instanceRegistry) dropSurplus(now time.Time) time.Time {
 	for _, in := range r.surplus() {
-		if r.needed == nil || !r.needed(in, now) {
+		if !r.isNeeded(in, now) {
 			delete(r.latest, in.Key)
 			r.noteOmitted(in)
 		}

@@ -16,7 +16,7 @@ type Joiner struct {
 	lifecycles lifecycles
 }
 
-// New returns a Joiner that lists a vanished Instance for at most the retention. needed may be nil.
+// New returns a Joiner that lists a vanished Instance for at most the retention, or while it is needed. needed may be nil.
 func New(retention time.Duration, needed Needed) *Joiner {
 	return &Joiner{registry: instanceRegistry{listedFor: min(goneListedFor, retention), latest: map[fleet.Key]*fleet.Instance{}, needed: needed}}
 }
@@ -24,6 +24,10 @@ func New(retention time.Duration, needed Needed) *Joiner {
 // Remember adds Instances of the previous run.
 func (j *Joiner) Remember(instances []*fleet.Instance) {
 	j.registry.update(instances)
+	j.registry.recalled = make(map[fleet.Key]bool, len(instances))
+	for _, in := range instances {
+		j.registry.recalled[in.Key] = true
+	}
 	// Where more are given than the lists hold, the archive may have more still.
 	for _, in := range j.registry.surplus() {
 		j.registry.noteOmitted(in)

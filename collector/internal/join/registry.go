@@ -7,7 +7,7 @@ import (
 	"servescope/collector/fleet"
 )
 
-// goneListedFor is how long a vanished Instance stays in the lists at most. Its page stays for the retention.
+// goneListedFor is how long a vanished Instance stays in the lists, unless it is Needed. Its page stays for the retention.
 const goneListedFor = 24 * time.Hour
 
 // instanceRegistry remembers every Instance, because a source that restarts may forget them all.
@@ -15,6 +15,8 @@ type instanceRegistry struct {
 	listedFor time.Duration
 	latest    map[fleet.Key]*fleet.Instance
 	needed    Needed
+	// recalled are those of the previous run that no source has listed in this one.
+	recalled map[fleet.Key]bool
 	// omittedUntil is when the last Instance went that has left the lists before its time.
 	omittedUntil time.Time
 }
@@ -24,14 +26,20 @@ func (r *instanceRegistry) absent(s *fleet.Snapshot, wanted func(*fleet.Instance
 	present := make(map[fleet.Key]bool, len(s.Instances))
 	for _, in := range s.Instances {
 		present[in.Key] = true
+		delete(r.recalled, in.Key)
 	}
 	for key, latest := range r.latest {
 		switch {
 		case present[key], !wanted(latest):
-		case latest.State == fleet.Gone && s.At.Sub(latest.Liveness.GoneAt) > r.listedFor:
+		case latest.State == fleet.Gone && s.At.Sub(latest.Liveness.GoneAt) > r.listedFor && !r.isNeeded(latest, s.At):
 			delete(r.latest, key)
 		default:
 			in := s.Recalled(latest)
+			// A source of targets keeps its list while it is down. So one that has left was taken off by a source that is up.
+			if in.State == fleet.Unknown && isPlaceholder(in) && !r.recalled[key] {
+				in.State = fleet.Gone
+				in = s.Recalled(in)
+			}
 			if in.State == fleet.Gone && in.Liveness.GoneAt.IsZero() {
 				in.Liveness.GoneAt = s.At
 			}
