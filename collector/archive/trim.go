@@ -62,14 +62,19 @@ func trimFrames(ctx context.Context, tx *sql.Tx) (bool, error) {
 	return len(deleted) > 0, err
 }
 
-// trimInstances deletes those that are listed only if no others are left.
+// isEvidence holds for the Instances that a finding may need after a restart: those that have one, and the last
+// that a source listed.
+const isEvidence = `((id, proxy) IN (SELECT id, proxy FROM findings WHERE last_seen_ms IS NULL OR interrupted) OR
+	(proxy, saved_ms) IN (SELECT proxy, max(saved_ms) FROM instances INDEXED BY instances_by_state WHERE proxy != '' GROUP BY proxy))`
+
+// trimInstances deletes those that are listed only if no others are left but evidence, which is never saved again.
 func trimInstances(ctx context.Context, tx *sql.Tx) (bool, error) {
-	for _, gone := range []bool{true, false} {
+	for _, condition := range []string{isGone + ` = 1 AND NOT ` + isEvidence, isGone + ` = 0`, isGone + ` = 1`} {
 		deleted, err := collect(ctx, tx, scanMillis, `
 			DELETE FROM instances WHERE rowid IN (
-				SELECT rowid FROM instances INDEXED BY instances_by_state WHERE `+isGone+` = ? ORDER BY saved_ms
+				SELECT rowid FROM instances INDEXED BY instances_by_state WHERE `+condition+` ORDER BY saved_ms
 				LIMIT (SELECT count(*) / 8 + 1 FROM instances)
-			) RETURNING saved_ms`, gone)
+			) RETURNING saved_ms`)
 		if err != nil {
 			return false, err
 		} else if len(deleted) > 0 {
@@ -79,17 +84,21 @@ func trimInstances(ctx context.Context, tx *sql.Tx) (bool, error) {
 	return false, nil
 }
 
-// trimEvents deletes the findings that ended in the same time too.
+// trimEvents deletes the findings that ended in the same time too. It goes by bursts, since some old events stay.
 func trimEvents(ctx context.Context, tx *sql.Tx) (bool, error) {
-	const untrimmed = ` FROM events WHERE at_ms >= (SELECT coalesce(max(before_ms), 0) FROM trimmed WHERE name = 'events')`
-	last, err := collect(ctx, tx, scanMillis, `SELECT at_ms`+untrimmed+` ORDER BY at_ms LIMIT 1 OFFSET (SELECT count(*) / 8`+untrimmed+`)`)
+	last, err := collect(ctx, tx, scanMillis, `SELECT at_ms FROM bursts ORDER BY at_ms LIMIT 1 OFFSET (SELECT count(*) / 8 FROM bursts)`)
 	if len(last) == 0 {
 		return false, err
 	}
 	if _, err := tx.ExecContext(ctx, pruneEvents, last[0]+1); err != nil {
 		return false, err
 	}
-	return true, noteTrimmed(ctx, tx, "events", last[0]+1)
+	// A host whose clock is wrong may date an Xid after events that have yet to come.
+	polled, err := firstRow(collect(ctx, tx, scanMillis, `SELECT coalesce(max(last_poll_ms), 0) FROM sessions`))
+	if err != nil {
+		return false, err
+	}
+	return true, noteTrimmed(ctx, tx, "events", min(last[0], polled)+1)
 }
 
 func noteTrimmed(ctx context.Context, tx *sql.Tx, name string, beforeMs int64) error {

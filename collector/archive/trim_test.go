@@ -60,6 +60,52 @@ func TestAFullArchiveLosesTheOldestOfEachKindAndSaysSo(t *testing.T) {
 	}
 }
 
+func TestTheInstancesThatAnOpenFindingRestsOnAreDeletedLast(t *testing.T) {
+	a := open(t, newPath(t))
+	a.LimitSize(1 << 20)
+	crashed, last := fleet.Key{ID: "crashed"}, fleet.Key{Proxy: "emptied", ID: "last"}
+	save(t, a, 1, fleet.Key{Proxy: "emptied", ID: "earlier"}, fleet.Gone)
+	save(t, a, 2, crashed, fleet.Gone)
+	save(t, a, 2, last, fleet.Gone)
+	holds := FindingRecord{Raised: time.Unix(2, 0), Episode: fleet.Episode{Finding: fleet.Finding{Rule: "r", Place: fleet.Place{Instance: crashed}}}}
+	check(t, a.Record(t.Context(), Poll{Session: time.Unix(1, 0), At: time.Unix(2, 0), Findings: []FindingRecord{holds}}))
+	for second := int64(3); second < 60; second++ {
+		churn(t, a, second)
+	}
+	for id, want := range map[string]bool{"crashed": true, "last": true, "earlier": false} {
+		if in, err := a.Find(t.Context(), id, ""); err != nil || (in != nil) != want {
+			t.Errorf("Instance %s is kept: %t, want %t (%v)", id, in != nil, want, err)
+		}
+	}
+	if open, err := a.InterruptFindings(t.Context(), time.Hour); err != nil || len(open) != 1 {
+		t.Errorf("%d findings are open, want 1 (%v)", len(open), err)
+	}
+}
+
+// The time of an Xid is that of its host's clock.
+func TestAnEventFromAWrongClockDoesNotEndTheLimit(t *testing.T) {
+	const limit, last = 256 << 10, 100
+	path := newPath(t)
+	a := open(t, path)
+	a.LimitSize(limit)
+	record := func(second, at int64, events int) {
+		poll := Poll{Session: time.Unix(1, 0), At: time.Unix(second, 0)}
+		for i := range events {
+			poll.Events = append(poll.Events, fleet.Event{At: time.Unix(at, 0), Kind: fleet.XidRaised, Detail: fmt.Sprintf("%0100d", i)})
+		}
+		check(t, a.Record(t.Context(), poll))
+	}
+	record(1, 1e9, 1000)
+	for second := int64(2); second <= last; second++ {
+		record(second, second, 50)
+	}
+	trimmed, err := a.Trimmed(t.Context())
+	check(t, err)
+	if size := sizeWithLog(path); size > limit*5/4 || trimmed.Events.Unix() > last {
+		t.Errorf("it takes %d bytes of %d, and says that the events before %s are deleted", size, limit, trimmed.Events)
+	}
+}
+
 func TestSpaceIsGivenBack(t *testing.T) {
 	for name, free := range map[string]func(*Archive){
 		"under a lower limit": func(a *Archive) { a.LimitSize(512 << 10) },
