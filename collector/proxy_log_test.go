@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -162,4 +163,21 @@ func TestEachProxyLogGoesToItsProxy(t *testing.T) {
 	w.write(w.logs[0], "c", 2, 0)
 	w.write(w.logs[1], "b", 3, 0)
 	w.expect(10, "a=0/0 b=0/3 a=1/5 c=0/2")
+}
+
+func TestFailuresAreFoundAfterTheLogHasNamedManyGoneInstances(t *testing.T) {
+	w := watchLoggingProxies(t, "a b")
+	w.write(w.logs[0], "b", 1, 0)
+	w.expect(10, "a=0/0 b=0/0")
+	var lines strings.Builder
+	for i := range 60_000 {
+		fmt.Fprintf(&lines, "[Queue] enqueue_prepare rid=9 instance=gone-%d prepare_len=1\n", i)
+	}
+	log, err := os.OpenFile(w.logs[0], os.O_WRONLY|os.O_APPEND, 0)
+	w.check(err)
+	_, err = log.WriteString(lines.String())
+	w.check(errors.Join(err, log.Close()))
+	w.expect(10, "a=0/0 b=0/0")
+	w.write(w.logs[0], "a", 30, 10)
+	w.expect(30, "a=10/40 b=0/0 request_errors:a")
 }

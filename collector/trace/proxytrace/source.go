@@ -16,9 +16,10 @@ const (
 	outcomeWindow = time.Minute
 	// lookBackBytes of old lines are read, to learn where the requests in flight went.
 	lookBackBytes = 16 << 20
-	// An Instance is forgotten once the log has not named it for namedFor. At most maxNamed are kept.
-	namedFor = 24 * time.Hour
-	maxNamed = 50_000
+	// An Instance is forgotten once the log has not named it for namedFor, or for unlistedFor if it is not listed.
+	// At most maxNamed are kept.
+	namedFor, unlistedFor = 24 * time.Hour, 10 * time.Minute
+	maxNamed              = 50_000
 )
 
 // LogSource is the source.Source of how a Proxy's requests end. It reads the log apart from any
@@ -90,7 +91,6 @@ func (s *LogSource) Poll(ctx context.Context) {
 	defer s.mu.Unlock()
 	s.health, s.readingSince = s.health.After(at, at.Sub(began), err), time.Time{}
 	s.polls = slices.DeleteFunc(append(s.polls, pollCounts{at, read}), func(p pollCounts) bool { return at.Sub(p.at) >= outcomeWindow })
-	maps.DeleteFunc(s.namedAt, func(_ string, named time.Time) bool { return at.Sub(named) > namedFor })
 	for id := range read {
 		if _, named := s.namedAt[id]; named || len(s.namedAt) < maxNamed {
 			s.namedAt[id] = at
@@ -109,7 +109,7 @@ func (c counts) with(effect lineEffect) counts {
 }
 
 // Observe implements source.Source.
-func (s *LogSource) Observe(now time.Time, _ []*fleet.Instance) source.Observation {
+func (s *LogSource) Observe(now time.Time, known []*fleet.Instance) source.Observation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	health := s.health
@@ -123,14 +123,28 @@ func (s *LogSource) Observe(now time.Time, _ []*fleet.Instance) source.Observati
 			totals[id] = counts{totals[id].ended + c.ended, totals[id].failed + c.failed}
 		}
 	}
+	s.forget(now, known)
 	outcomes := &source.RouterOutcomes{ByID: make(map[string]fleet.Outcomes, len(s.namedAt)), Others: counts{}.outcomes(health)}
 	for id := range s.namedAt {
-		outcomes.ByID[id] = totals[id].outcomes(health)
+		outcomes.ByID[id] = outcomes.Others
+	}
+	for id, c := range totals {
+		outcomes.ByID[id] = c.outcomes(health)
 	}
 	return source.Observation{Outcomes: outcomes, Statuses: []fleet.SourceStatus{{
 		Source: fleet.Source{URL: s.tail.path, Health: health}, Kind: "proxy_log", Name: s.tail.path,
 		Advice: "Check that the Proxy's standard error goes to this file, and that servescope may read it.",
 	}}}
+}
+
+func (s *LogSource) forget(now time.Time, known []*fleet.Instance) {
+	isListed := make(map[string]bool, len(known))
+	for _, in := range known {
+		isListed[in.ID] = true
+	}
+	maps.DeleteFunc(s.namedAt, func(id string, named time.Time) bool {
+		return now.Sub(named) > namedFor || now.Sub(named) > unlistedFor && !isListed[id]
+	})
 }
 
 func (c counts) outcomes(health fleet.Health) fleet.Outcomes {
