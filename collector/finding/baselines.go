@@ -34,6 +34,8 @@ const (
 	handOverAfter = 10 * time.Minute
 	// maxReleased is how many baselines of gone Instances are kept, in case those come back.
 	maxReleased = 200
+	// maxClasses bounds the classes where each model has a new name. Those that were used last are kept.
+	maxClasses = 2 * fleet.MaxModels
 	// maxForgotten bounds the deletions that wait while the store is slow.
 	maxForgotten = 20_000
 )
@@ -132,15 +134,12 @@ func (b *baselines) release(state *instanceState, now time.Time) {
 	}
 }
 
-// prune deletes from the store only the baselines of Instances that were seen to go. Any other may be of a
+// prune deletes an Instance's baseline from the store only if it was seen to go. Any other may be of a
 // source that is down, or that this run does not watch.
 func (b *baselines) prune(instances map[fleet.Key]*instanceState, now time.Time) {
 	for len(b.released) > maxReleased || len(b.released) > 0 && now.Sub(b.released[0].usedAt) > unusedOwnFor {
-		name := b.released[0].name
-		delete(b.byName, name)
-		if b.released = slices.Delete(b.released, 0, 1); b.store != nil && len(b.forgotten) < maxForgotten {
-			b.forgotten = append(b.forgotten, name)
-		}
+		b.forget(b.released[0].name)
+		b.released = slices.Delete(b.released, 0, 1)
 	}
 	if now.Sub(b.prunedAt) < saveEvery {
 		return
@@ -155,6 +154,18 @@ func (b *baselines) prune(instances map[fleet.Key]*instanceState, now time.Time)
 		kept.usedAt = cmp.Or(kept.usedAt, now)
 		return now.Sub(kept.usedAt) > unusedClassFor || !kept.isClass && now.Sub(kept.usedAt) > unusedOwnFor
 	})
+	classes := slices.DeleteFunc(slices.Collect(maps.Keys(b.byName)), func(name string) bool { return !b.byName[name].isClass })
+	slices.SortFunc(classes, func(x, y string) int { return b.byName[y].usedAt.Compare(b.byName[x].usedAt) })
+	for _, name := range classes[min(len(classes), maxClasses):] {
+		b.forget(name)
+	}
+}
+
+// forget also deletes a name from the store, at the next save.
+func (b *baselines) forget(name string) {
+	if delete(b.byName, name); b.store != nil && len(b.forgotten) < maxForgotten {
+		b.forgotten = append(b.forgotten, name)
+	}
 }
 
 // KeepBaselines loads what earlier runs learnt, and returns the Sink that saves what this one does.

@@ -28,3 +28,21 @@ func TestBaselinesAreBoundedWhenManyInstancesGoAtOnce(t *testing.T) {
 		t.Errorf("it holds %d baselines, want %d", held, maxReleased)
 	}
 }
+
+func TestWhatWasLearntIsBoundedWhereEachModelHasANewName(t *testing.T) {
+	store := memoryStore{}
+	w, save := loneWatch(t, store)
+	w.run(180, usual)
+	save()
+	inUse := className(w.last.Instances[0])
+	for i := range maxClasses + maxModelStates {
+		store[fmt.Sprint("class step-", i)], store[fmt.Sprint(modelPrefix, "step-", i)] = store[inUse], []byte("{}")
+	}
+	w, save = loneWatch(t, store)
+	w.run(2*int(saveEvery.Seconds()), usual)
+	save()
+	const own = 1
+	if held, saved := len(w.assessor.baselines.byName), len(store); held != own+maxClasses || saved != held+maxModelStates || store[inUse] == nil {
+		t.Errorf("%d baselines are in memory and %d records are saved, or the class in use is not", held, saved)
+	}
+}

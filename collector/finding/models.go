@@ -118,6 +118,7 @@ func (a *Assessor) forgetModels() {
 		names := slices.SortedFunc(maps.Keys(a.models), func(x, y string) int { return a.models[x].CountedTo.Compare(a.models[y].CountedTo) })
 		for _, name := range names[:excess] {
 			delete(a.models, name)
+			a.baselines.forget(modelPrefix + name)
 		}
 	}
 }
