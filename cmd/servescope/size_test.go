@@ -2,9 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
+
+	"servescope/collector/archive"
 )
 
 // watchFolder measures a folder again and again, also in the middle of a write, until largest is called.
@@ -52,6 +56,31 @@ func TestTheFolderKeepsToItsSizeUnderChurn(t *testing.T) {
 	wantPhrases(t, c.body("/"), "History now holds")
 	wantNoPhrases(t, c.body("/"), "not being", "could not be", "too small")
 	c.stop()
+}
+
+func TestALowerSizeIsReachedAfterARestart(t *testing.T) {
+	t.Parallel()
+	const limit = 2 << 20
+	clock, dir := newSimulatedClock(), t.TempDir()
+	targets := simulateTargets(t, clock, 40)
+	c := startStepped(t, clock, "--data-dir", dir, "--targets", targets.path)
+	c.beforePoll = func() { targets.replaceUpTo(targets.replaced + 4) }
+	c.run(15*time.Minute, 15*time.Second)
+	c.stop()
+	baselines := func() int64 { return must(os.Stat(filepath.Join(dir, archive.BaselinesFile)))(t).Size() }
+	if size := folderBytes(dir); size < 2*limit || baselines() < limit/100*baselinesShare*2 {
+		t.Fatalf("the folder has only %d bytes, and the baselines %d", size, baselines())
+	}
+
+	// It now watches nothing, so no store has anything to save.
+	writeFile(t, targets.path, "[]")
+	clock.ns.Add(int64(25 * time.Hour))
+	c = startStepped(t, clock, "--data-dir", dir, "--targets", targets.path, fmt.Sprintf("--retention-size=%dB", limit))
+	c.run(time.Minute, defaultPoll)
+	c.stop()
+	if size := folderBytes(dir); size > limit*5/4 || baselines() > limit/100*baselinesShare*5/4 {
+		t.Errorf("the folder has %d bytes and the baselines %d, under a limit of %d", size, baselines(), limit)
+	}
 }
 
 // BenchmarkFolderSize has no live requests, so their share counts as taken.

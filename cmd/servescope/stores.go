@@ -114,6 +114,8 @@ func openStores(ctx context.Context, s *settings, thresholds *finding.Thresholds
 func (stores serverStores) connect(ctx context.Context, s *settings, loop *collector.Options) {
 	frameBytes := stores.archive.LimitSize(s.bytesOf(archiveShare))
 	stores.baselines.LimitSize(s.bytesOf(baselinesShare))
+	// This applies a lower size, even if there is never anything to save. Later saves report any failure.
+	_ = stores.baselines.Save(ctx, loop.Now(), nil)
 	events, previous := journal.NewSink(ctx, stores.archive, loop.Retention, loop.Now())
 	pages := replay.NewSink(stores.archive, replay.Limits{Poll: s.poll, Retention: loop.Retention, Bytes: frameBytes})
 	baselines, err := loop.Assessor.KeepBaselines(ctx, stores.baselines)
