@@ -68,8 +68,9 @@ func (a *Archive) shrink(ctx context.Context, usage fileUsage, dataBytes, step i
 		}
 		return nil
 	}
-	for left := usage.free; wasteful && left > 0; left -= max(step, usage.page) {
-		if err := a.exec(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, max(1, step/usage.page))); err != nil {
+	pages := max(1, step/usage.page)
+	for left := usage.free; wasteful && left > 0; left -= pages * usage.page {
+		if err := a.exec(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pages)); err != nil {
 			return err
 		}
 		a.emptyLog(ctx) // the file is cut only then
