@@ -38,8 +38,8 @@ func (s *server) requestsOf(ctx context.Context, r *request, in *fleet.Instance)
 	requests.Instance = in.ID
 	if kept, err := s.Traces.Kept(ctx); err != nil {
 		return requests, err
-	} else if kept.SampledUntil.After(q.From) {
-		requests.Sampled = kept
+	} else if kept.SampledUntil.After(q.From) || kept.Since.After(q.From) {
+		requests.Kept = kept
 	}
 	if requests.Recent, err = s.Traces.RecentVisits(ctx, q, requestsShown); err != nil || len(requests.Recent) == 0 {
 		return requests, err

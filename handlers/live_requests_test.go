@@ -230,7 +230,7 @@ func TestAHeldTimelineSaysSoWhereverItIsEmbedded(t *testing.T) {
 
 func TestPagesSayWhenRequestsAreSampled(t *testing.T) {
 	t.Parallel()
-	c, _ := startWithProxy(t, fake.Fleet(1)...)
+	c, _ := startWithProxy(t, fake.Fleet(2)...)
 	calls := quickCalls(1500, "request", "node-000", c.now().Add(-5*time.Second))
 	calls[3].failure = "out of memory"
 	c.sendCalls(calls...)
@@ -240,12 +240,14 @@ func TestPagesSayWhenRequestsAreSampled(t *testing.T) {
 		wantNoPhrases(t, c.Page(page).Text(), "Sampled")
 	}
 	wantPhrases(t, c.Page("/traces").Text(), "All requests since")
+	wantPhrases(t, c.Page("/instances/node-000").Text(), "All requests since")
 
 	consoletest.Check(t, c.config.Traces.Prune(t.Context(), time.Now().Add(-time.Hour), 600<<10))
 	c.step()
 	for _, page := range pages {
 		wantPhrases(t, c.Page(page).Text(), "Sampled", "the failed, the slow and a sample")
 	}
+	wantPhrases(t, c.Page("/instances/node-001").Text(), "some that were sampled out")
 	wantPhrases(t, c.Page("/traces/live").Text(), "Requests 1,500", "of 1,500 requests")
 	wantPhrases(t, rowNames(c.Page("/traces/live?failed=1")), "request-3")
 	wantPhrases(t, c.Body("/api/v1/traces/live"), `"own":{"count":1500,"sum_ms":840000,"p50_ms":560,`)

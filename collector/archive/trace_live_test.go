@@ -19,10 +19,10 @@ func TestASampleIsUnbiased(t *testing.T) {
 	var requests []candidate
 	var want float64
 	for i := range 1000 {
-		c := candidate{id: int64(i), own: float64(1000 + i), ttftMs: float64(100 + i*37%100)}
+		c := candidate{id: int64(i), measures: measures{float64(1000 + i), float64(100 + i*37%100)}}
 		switch i % 50 {
 		case 0:
-			c.state = failed
+			c.ttftMs *= 10
 		case 1:
 			c.own *= 10
 		}
@@ -31,10 +31,11 @@ func TestASampleIsUnbiased(t *testing.T) {
 	const rounds = 400
 	var sum float64
 	for range rounds {
-		weights, count := sample(requests, 32, time.Now()), 0
+		weights, _ := sample(requests, 32)
+		count := 0
 		for i, c := range requests {
 			if i%50 < 2 && weights[c.id] != 1 {
-				t.Fatalf("the failed or slow request %d has the weight %d", i, weights[c.id])
+				t.Fatalf("the slow request %d has the weight %d", i, weights[c.id])
 			}
 			count, sum = count+weights[c.id], sum+float64(weights[c.id])*c.own*c.ttftMs
 		}

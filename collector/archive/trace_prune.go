@@ -3,6 +3,8 @@ package archive
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 )
 
@@ -21,6 +23,12 @@ type budget struct {
 
 // batchBytes bounds what is pending, and so what one transaction writes.
 func (b budget) batchBytes() int { return int(max(4<<10, min(b.bytes/32, 2<<20))) }
+
+// carriedBytes bounds the requests that a flush leaves in the inbox.
+func (b budget) carriedBytes() int { return 2 * b.batchBytes() }
+
+// stepBytes bounds the requests of one step of sampling, which may write them all again.
+func (b budget) stepBytes() int64 { return b.bytes / 8 }
 
 func (b budget) requestBytes() int { return int(max(16<<10, min(b.bytes/16, 32<<20))) }
 
@@ -66,7 +74,7 @@ func (l *liveStore) setBudget(ctx context.Context, before time.Time, maxBytes in
 	changed := l.budget.bytes != maxBytes
 	l.budget = budget{maxBytes, time.Since(before)}
 	if changed || l.failing.Load() || time.Since(l.flushedAt) > min(maxPendingAge, l.budget.retention) {
-		return l.flush(ctx)
+		return l.flush(ctx, 0)
 	}
 	return nil
 }
@@ -74,11 +82,22 @@ func (l *liveStore) setBudget(ctx context.Context, before time.Time, maxBytes in
 func (l *liveStore) expire(ctx context.Context, before time.Time) (more bool, err error) {
 	const smallestRequest = 512
 	step := max(minPruneStep, min(maxPruneStep, l.budget.batchBytes()/smallestRequest))
-	ids, err := collect(ctx, l.main.db, scanValue[int64], `SELECT id FROM requests WHERE kept_ms < ? ORDER BY kept_ms LIMIT ?`, before.UnixMilli(), step)
+	deleted, err := l.deleteOldest(ctx, before.UnixMilli(), step)
+	return deleted == step, err
+}
+
+// deleteOldest deletes up to n of the requests that came before a time.
+func (l *liveStore) deleteOldest(ctx context.Context, beforeMs int64, n int) (deleted int, err error) {
+	ids, err := collect(ctx, l.main.db, scanValue[int64], `SELECT id FROM requests WHERE kept_ms < ? ORDER BY kept_ms LIMIT ?`, beforeMs, n)
 	if err != nil || len(ids) == 0 {
-		return false, err
+		return 0, err
 	}
-	return len(ids) == step, l.commit(ctx, func(w *liveWriter) { w.deleteRequests(ids) })
+	if err := l.commit(ctx, func(w *liveWriter) { w.deleteRequests(ids) }); err != nil {
+		return 0, err
+	}
+	l.lastDeleted = max(l.lastDeleted, slices.Max(ids))
+	l.stopWaiting(ids)
+	return len(ids), nil
 }
 
 // makeRoom returns once the requests are within the budget.
@@ -106,6 +125,9 @@ func (l *liveStore) freeSome(ctx context.Context) (bool, error) {
 	if err != nil || usage.used <= l.budget.dataBytes() {
 		return false, err
 	}
+	if l.pendingBytes > 0 { // the file may not say yet that a request has failed
+		return true, l.flush(ctx, l.budget.carriedBytes())
+	}
 	plan := &l.room
 	if plan.left <= 0 {
 		var whole int
@@ -117,14 +139,15 @@ func (l *liveStore) freeSome(ctx context.Context) (bool, error) {
 	}
 	step := max(minPruneStep, min(maxPruneStep, plan.requests/16))
 	plan.left -= step
-	return true, l.commit(ctx, func(w *liveWriter) {
-		if plan.sample {
-			w.sampleOldest(step, plan.requests*3/4, l.budget.retention)
-		} else {
-			// Each of these may stand for many, so fewer go at a time.
-			w.deleteRequests(query(w, scanValue[int64], `SELECT id FROM requests ORDER BY kept_ms LIMIT ?`, step/4))
-		}
-	})
+	switch {
+	case len(l.waiting) > plan.requests/2:
+		err = l.sampleWaiting(ctx, step)
+	case plan.sample:
+		err = l.sampleOldest(ctx, step)
+	default:
+		_, err = l.deleteOldest(ctx, math.MaxInt64, step/4) // each may stand for many, so fewer go at a time
+	}
+	return true, err
 }
 
 // shrink gives some free pages back, and reports whether there may be more. It leaves those that the next

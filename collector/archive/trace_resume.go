@@ -21,11 +21,16 @@ func (l *liveStore) resume(ctx context.Context) (err error) {
 	defer func() {
 		if err != nil {
 			l.index = nil
-			l.forgetPending()
+			l.startBatch(map[int64]*pendingRequest{})
 		}
 	}()
 	if l.selectRequest == nil {
-		if l.selectRequest, err = l.main.db.PrepareContext(ctx, `SELECT kept_ms, spans FROM requests WHERE id = ?`); err != nil {
+		if l.selectRequest, err = l.main.db.PrepareContext(ctx, `SELECT kept_ms, iif(weight > 1, weight, 0), spans FROM requests WHERE id = ?`); err != nil {
+			return err
+		}
+	}
+	if l.insertInbox == nil {
+		if l.insertInbox, err = l.main.db.PrepareContext(ctx, `INSERT INTO inbox VALUES (?)`); err != nil {
 			return err
 		}
 	}
@@ -57,9 +62,9 @@ func (l *liveStore) rejoin(rows *sql.Rows) (id int64, err error) {
 
 func (l *liveStore) replay(ctx context.Context, record []byte) error {
 	pieces, _ := spans.Decode(record) // as in rejoin
-	l.pendingBytes += len(record)
+	l.pendingBytes++                  // so that a flush empties the inbox, even if nothing in it is kept
 	for _, group := range spans.ByTrace(pieces) {
-		if err := l.join(ctx, group, spans.Assemble); err != nil && !errors.As(err, new(refusal)) {
+		if _, err := l.join(ctx, group, spans.Assemble); err != nil && !errors.As(err, new(refusal)) {
 			return err
 		}
 	}

@@ -70,7 +70,8 @@ func (t *Traces) visits(ctx context.Context, q VisitQuery, clauses string, limit
 }
 
 // TTFT returns the Series "mean" and "max" of the requests' time to first token, in ms, over a
-// number of equal steps. A step without requests is a gap.
+// number of equal steps. A step without requests is a gap. So is the mean of a sampled step in which only a few
+// slow or failed requests are kept, since the others may have been many.
 func (t *Traces) TTFT(ctx context.Context, q VisitQuery, steps int) ([]fleet.Series, error) {
 	names, err := encode(q.Names)
 	if err != nil {
@@ -78,14 +79,17 @@ func (t *Traces) TTFT(ctx context.Context, q VisitQuery, steps int) ([]fleet.Ser
 	}
 	width := max(0, q.To.Sub(q.From))/time.Duration(max(1, steps)) + 1
 	type step struct {
-		index     int
-		mean, max float64
+		index       int
+		mean, max   float64
+		onlyNotable bool
 	}
 	found, err := collect(ctx, t.reader(ctx), func(rows *sql.Rows) (s step, err error) {
-		err = rows.Scan(&s.index, &s.mean, &s.max)
+		err = rows.Scan(&s.index, &s.mean, &s.max, &s.onlyNotable)
 		return s, err
-	}, `SELECT (start_ns - ?2) / ?4, sum(ttft_ms * weight) / sum(weight), max(ttft_ms) `+visitsInRange+` AND ttft_ms IS NOT NULL GROUP BY 1`,
-		names, q.From.UnixNano(), q.To.UnixNano(), width)
+	}, `SELECT (start_ns - ?2) / ?4, sum(ttft_ms * weight) / sum(weight), max(ttft_ms),
+			max(weight) = 1 AND count(*) < ?5 AND start_ns - (start_ns - ?2) % ?4 < (SELECT until_ms * 1000000 FROM sampling)
+		`+visitsInRange+` AND ttft_ms IS NOT NULL GROUP BY 1`,
+		names, q.From.UnixNano(), q.To.UnixNano(), width, maxWeight)
 	means, maxima := fleet.Series{Name: "mean"}, fleet.Series{Name: "max"}
 	for i := range max(1, steps) {
 		gap := fleet.Point{At: q.From.Add(time.Duration(i)*width + width/2), Value: fleet.Missing(fleet.NoTraffic)}
@@ -93,6 +97,9 @@ func (t *Traces) TTFT(ctx context.Context, q VisitQuery, steps int) ([]fleet.Ser
 	}
 	for _, s := range found {
 		means.Points[s.index].Value, maxima.Points[s.index].Value = fleet.Known(s.mean), fleet.Known(s.max)
+		if s.onlyNotable {
+			means.Points[s.index].Value = fleet.Reading{}
+		}
 	}
 	return []fleet.Series{means, maxima}, err
 }

@@ -98,6 +98,13 @@ func (w *liveWriter) exec(query string, args ...any) {
 	}
 }
 
+// execPrepared runs a statement that outlasts the transaction.
+func (w *liveWriter) execPrepared(statement *sql.Stmt, args ...any) {
+	if w.err == nil {
+		_, w.err = w.tx.StmtContext(w.ctx, statement).ExecContext(w.ctx, args...) //nolint:sqlclosecheck // the transaction closes it
+	}
+}
+
 func (w *liveWriter) encode(v any) (record string) {
 	if w.err == nil {
 		record, w.err = encode(v)
@@ -124,9 +131,11 @@ const (
 // storedRequest has either a record of its Row or one of its spans.
 type storedRequest struct {
 	id, keptMs int64
-	replaces   bool
-	record     sql.NullString
-	spans      []byte
+	// weight is 0 until it is sampled.
+	weight            int
+	replaces, mayGoOn bool
+	record            sql.NullString
+	spans             []byte
 	// row is nil if there is nothing to show yet.
 	row *trace.Row
 }
@@ -136,26 +145,24 @@ func (w *liveWriter) store(r storedRequest) {
 	if r.replaces {
 		w.exec(`DELETE FROM visits WHERE request = ?`, r.id)
 	}
-	state, revision, own, slowestTTFT := unfinished, int64(0), time.Duration(0), 0.0
+	state, revision, measured := unfinished, int64(0), measures{}
 	if row := r.row; row != nil {
-		failure := row.Error()
-		if revision, own = 1, row.Own; failure != "" {
+		failure := trace.Clip(row.Error(), spans.VisitErrorBytes)
+		if revision, measured = 1, measure(row); failure != "" {
 			state = failed
-		} else if !spans.MayGoOn(row) {
+		} else if !r.mayGoOn {
 			state = ended
 		}
 		for i, v := range row.Visits {
-			ttft, _ := v.TTFTms.Get()
-			slowestTTFT = max(slowestTTFT, ttft)
-			w.exec(`INSERT OR FAIL INTO visits VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)`,
-				v.Instance, int64(v.Start), r.id, int64(i), int64(v.Duration), orNull(v.TTFTms), string(v.Side), row.Name, failure)
+			w.exec(`INSERT OR FAIL INTO visits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+				v.Instance, int64(v.Start), r.id, int64(i), int64(v.Duration), orNull(v.TTFTms), int64(max(1, r.weight)), string(v.Side), row.Name, failure)
 		}
 	}
 	w.exec(`
-		INSERT OR FAIL INTO requests (id, kept_ms, revision, record, weight, state, own_ns, ttft_ms, spans) VALUES (?, ?, ?, ?, NULL, ?, ?, ?, ?)
+		INSERT OR FAIL INTO requests (id, kept_ms, revision, record, weight, state, own_ns, ttft_ms, spans) VALUES (?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?)
 		ON CONFLICT DO UPDATE SET revision = revision + excluded.revision, (record, weight, state, own_ns, ttft_ms, spans) =
-			(excluded.record, NULL, excluded.state, excluded.own_ns, excluded.ttft_ms, excluded.spans)`,
-		r.id, r.keptMs, revision, r.record, int64(state), int64(own), slowestTTFT, r.spans)
+			(excluded.record, excluded.weight, excluded.state, excluded.own_ns, excluded.ttft_ms, excluded.spans)`,
+		r.id, r.keptMs, revision, r.record, int64(r.weight), int64(state), int64(measured.own), measured.ttftMs, r.spans)
 }
 
 func orNull(r fleet.Reading) any {

@@ -1,6 +1,9 @@
 package trace
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Piece is a Span as a server sent it, before it is assembled with the rest of its request. The Pieces of a
 // request come in any order, from several servers, and not always under one trace id.
@@ -30,6 +33,7 @@ func (p Piece) Near(start, end Stamp) bool {
 
 // Absorb merges in a Piece with the same ID. A duplicate, as from a retry, changes nothing.
 func (p *Piece) Absorb(other Piece) {
+	p.Error = cmp.Or(p.Error, other.Error)
 	if p.Step && (other.Start < p.Start || other.End > p.End) {
 		p.Start, p.End = min(p.Start, other.Start), max(p.End, other.End)
 		p.Folded += 1 + other.Folded

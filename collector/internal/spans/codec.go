@@ -194,21 +194,3 @@ func (d *decoder) span(near trace.Stamp) trace.Span {
 	}
 	return s
 }
-
-// Size returns about how many bytes Pieces take in a record.
-func Size(pieces []trace.Piece) (bytes int) {
-	ofSpan := func(s *trace.Span) int {
-		n := 20 + len(s.ID) + len(s.Parent) + len(s.Name) + len(s.Error)
-		for _, a := range s.Attrs {
-			n += len(a.Key) + len(a.Value)
-		}
-		return n
-	}
-	for i := range pieces {
-		bytes += ofSpan(&pieces[i].Span)
-		for j := range pieces[i].Events {
-			bytes += ofSpan(&pieces[i].Events[j])
-		}
-	}
-	return bytes
-}

@@ -38,12 +38,23 @@ func NewIndex(size int) *Index {
 
 // ByTrace groups Pieces by trace id, in the order of their first Pieces' starts.
 func ByTrace(pieces []trace.Piece) [][]trace.Piece {
-	groups, position := make([][]trace.Piece, 0, len(pieces)), make(map[string]int, len(pieces))
+	position, groupOf := make(map[string]int, len(pieces)), make([]int, len(pieces))
+	var sizes []int
 	for i := range pieces {
-		if at, ok := position[pieces[i].TraceID]; ok {
-			groups[at] = append(groups[at], pieces[i])
+		at, known := position[pieces[i].TraceID]
+		if !known {
+			at, sizes = len(sizes), append(sizes, 0)
+			position[pieces[i].TraceID] = at
+		}
+		groupOf[i] = at
+		sizes[at]++
+	}
+	groups := make([][]trace.Piece, len(sizes))
+	for i, at := range groupOf {
+		if sizes[at] == 1 {
+			groups[at] = pieces[i : i+1 : i+1]
 		} else {
-			position[pieces[i].TraceID], groups = len(groups), append(groups, pieces[i:i+1:i+1])
+			groups[at] = append(slices.Grow(groups[at], sizes[at]-len(groups[at])), pieces[i])
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b []trace.Piece) int { return cmp.Compare(a[0].Start, b[0].Start) })

@@ -85,11 +85,36 @@ func OnlySteps(pieces []trace.Piece) bool {
 	return !slices.ContainsFunc(pieces, func(p trace.Piece) bool { return !p.Step })
 }
 
-// MayGoOn reports whether more spans of a request are to be expected: no server but a prefill one has ended
-// its call, or nothing has come but spans whose parents have not.
-func MayGoOn(row *trace.Row) bool {
-	if len(row.Visits) > 0 {
-		return !slices.ContainsFunc(row.Visits, func(v trace.Visit) bool { return v.Side != trace.Prefill })
+// MayGoOn reports whether more spans of a request are to be expected: a span's parent has not come, SGLang's root
+// has come alone, or only one of a prefill and a decode server has ended its call.
+func MayGoOn(pieces []trace.Piece) bool {
+	var prefill, decode bool
+	var engineCalls int
+	for i := range pieces {
+		p, side := &pieces[i], trace.Single
+		switch {
+		case p.Parent != "" && len(pieces) <= fewSpans && indexOf(pieces, p.Parent) < 0:
+			return true
+		case isServerRoot(&p.Span):
+			if len(pieces) <= fewSpans && !hasChild(pieces, p.ID) {
+				return true
+			}
+			side = rootSide(&p.Span)
+		case p.Name == engineSpan:
+			side, engineCalls = likelySide(p), engineCalls+1
+		case p.Name == workerSpan:
+			side = likelySide(p)
+		}
+		prefill, decode = prefill || side == trace.Prefill, decode || side == trace.Decode
 	}
-	return row.Spans[0].Kind == trace.Envelope || row.Spans[0].Parent != ""
+	return prefill != decode && engineCalls < 2 // of two calls, one may not state its role
+}
+
+func hasChild(pieces []trace.Piece, id string) bool {
+	for i := range pieces {
+		if pieces[i].Parent == id {
+			return true
+		}
+	}
+	return false
 }

@@ -26,6 +26,11 @@ func isServerRoot(s *trace.Span) bool {
 	return ok && slices.Contains([]string{"", "prefill", "decode"}, strings.TrimSpace(role))
 }
 
+func rootSide(s *trace.Span) trace.Side {
+	role, _, _ := strings.Cut(s.Name, "Req ")
+	return sideFromName(role)
+}
+
 func isProcess(s *trace.Span) bool { return s.Attrs.Text("thread_label") != "" }
 
 func compareRanks(a, b *trace.Span) int {
@@ -82,8 +87,7 @@ func (r *request) sglangCalls() []call {
 	var calls []call
 	for i := range r.spans {
 		if s := &r.spans[i]; isServerRoot(s) && s.IsBar() {
-			role, _, _ := strings.Cut(s.Name, "Req ")
-			calls = append(calls, call{span: s, side: sideFromName(role), ttftMs: latencyMs(s, "time_to_first_token")})
+			calls = append(calls, call{span: s, side: rootSide(s), ttftMs: latencyMs(s, "time_to_first_token")})
 		}
 	}
 	type stage struct {

@@ -1,10 +1,12 @@
 package otlp
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -169,5 +171,90 @@ func TestASpanCostsFewAllocations(t *testing.T) {
 		if perSpan > limit {
 			t.Errorf("%s: %.0f allocations for each span, want at most %.0f", w.name, perSpan, limit)
 		}
+	}
+}
+
+// peakBytes watches the files during some work, since the log is cut after a large transaction.
+func peakBytes(dir string, work func()) (peak int64) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	for {
+		select {
+		case <-done:
+			return max(peak, folderBytes(dir))
+		case <-time.After(200 * time.Microsecond):
+			peak = max(peak, folderBytes(dir))
+		}
+	}
+}
+
+func TestNoShapeOfLoadPassesTheBudget(t *testing.T) {
+	const budget = 4 << 20
+	large := map[string]any{}
+	for i := range 55 {
+		large[fmt.Sprint(i)] = strings.Repeat("x", 4000)
+	}
+	calls := func(o *overloaded, server, failure string, traces, each int) {
+		for i := range traces {
+			r, traceID := o.request(i), o.newTraceID()
+			r.failure = failure
+			r.markFailure(o.span(server, r, traceID, [8]byte{}, "agent", 0, 1, map[string]any{"rid": strings.Repeat(r.id, 6)}))
+			for range each {
+				o.span(server, r, traceID, [8]byte{}, "llm_request", 1, 2, nil)
+			}
+		}
+		o.send(512)
+	}
+	for name, send := range map[string]func(*overloaded){
+		"one endless trace with a long error": func(o *overloaded) { calls(o, "a", strings.Repeat("e", 4000), 1, 5000) },
+		"many calls of a long name":           func(o *overloaded) { calls(o, strings.Repeat("a", 250), strings.Repeat("e", 4000), 60, 100) },
+		"large requests": func(o *overloaded) {
+			for i := range 60 {
+				r := o.request(i)
+				r.failure = strings.Repeat("lost", i/20%2)
+				r.markFailure(o.span("a", r, o.newTraceID(), [8]byte{}, "llm_request", 0, r.length(), large))
+			}
+			o.send(4)
+		},
+		"requests of all sizes that wait, and then grow": func(o *overloaded) {
+			var traceIDs [][16]byte
+			for i := range 400 {
+				attrs := map[string]any{"note": strings.Repeat("x", 10*i)}
+				if i%10 == 0 {
+					attrs = large
+				}
+				traceIDs = append(traceIDs, o.span("a", o.request(i), o.newTraceID(), [8]byte{1}, "llm_request", 0, 1, attrs).TraceID())
+				o.span("a", o.request(i), traceIDs[max(0, i-30)], [8]byte{1}, "more", 0, 1, nil)
+			}
+			o.send(16)
+		},
+		"one export that adds to many large requests": func(o *overloaded) {
+			var traceIDs [][16]byte
+			for i := range 15 {
+				traceIDs = append(traceIDs, o.span("a", o.request(i), o.newTraceID(), [8]byte{}, "llm_request", 0, 1, large).TraceID())
+			}
+			o.send(1)
+			for i, traceID := range traceIDs {
+				o.span("a", o.request(i), traceID, [8]byte{}, "more", 0, 1, nil)
+			}
+			o.send(512)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o, spans := newOverloaded(t, budget), 0
+			peak := peakBytes(o.dir, func() {
+				send(o)
+				spans = must(o.store.Live(t.Context(), 0)).Spans
+			})
+			if peak > budget*5/4 || spans == 0 {
+				t.Errorf("the files had %d bytes and %d spans, with a budget of %d", peak, spans, budget)
+			}
+			equal(t, "prune", o.store.Prune(t.Context(), time.Now().Add(time.Hour), budget), nil)
+			equal(t, "the space is given back", folderBytes(o.dir) < budget/8, true)
+		})
 	}
 }

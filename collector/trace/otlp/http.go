@@ -76,7 +76,7 @@ func (r *Receiver) exportHTTP(request *http.Request, address, media string) (res
 		return response, http.StatusServiceUnavailable, errBusy
 	}
 	defer r.releaseSlot()
-	export, err := decode(request.Body, encoding == "gzip", media)
+	export, err := decode(request.Body, request.ContentLength, encoding == "gzip", media)
 	if errors.Is(err, errTooLarge) {
 		return response, http.StatusRequestEntityTooLarge, err
 	} else if err != nil {
@@ -88,14 +88,17 @@ func (r *Receiver) exportHTTP(request *http.Request, address, media string) (res
 	return response, http.StatusOK, nil
 }
 
-func decode(r io.Reader, gzipped bool, media string) (export ptraceotlp.ExportRequest, err error) {
+func decode(r io.Reader, length int64, gzipped bool, media string) (export ptraceotlp.ExportRequest, err error) {
 	export = ptraceotlp.NewExportRequest()
 	if gzipped {
 		if r, err = gzip.NewReader(r); err != nil {
 			return export, err
 		}
 	}
-	body, err := io.ReadAll(io.LimitReader(r, maxRequestBytes+1))
+	const trustedLength = 1 << 20
+	buffer := bytes.NewBuffer(make([]byte, 0, min(length, trustedLength)+bytes.MinRead))
+	_, err = buffer.ReadFrom(io.LimitReader(r, maxRequestBytes+1))
+	body := buffer.Bytes()
 	switch {
 	case err != nil:
 		return export, err
