@@ -26,6 +26,23 @@ type pendingRequest struct {
 	stored bool
 }
 
+func (l *liveStore) newRequest() *pendingRequest {
+	request := &pendingRequest{keptMs: time.Now().UnixMilli()}
+	if last := len(l.spare) - 1; last >= 0 {
+		request.pieces, l.spare = l.spare[last], l.spare[:last]
+	}
+	return request
+}
+
+// recycle takes the slice of a request that is no longer pending. To grow new ones is a quarter of all allocation.
+func (l *liveStore) recycle(request *pendingRequest) {
+	const maxSpare, maxSparePieces = 1024, 32
+	if len(l.spare) < maxSpare && cap(request.pieces) <= maxSparePieces {
+		clear(request.pieces)
+		l.spare = append(l.spare, request.pieces[:0])
+	}
+}
+
 // rowOf returns nil while there is nothing to show.
 func rowOf(pieces []trace.Piece) *trace.Row {
 	if spans.OnlySteps(pieces) {
@@ -70,7 +87,7 @@ func (l *liveStore) join(ctx context.Context, group []trace.Piece, assemble trac
 	}
 	isNew := request == nil
 	if isNew {
-		request = &pendingRequest{keptMs: time.Now().UnixMilli()}
+		request = l.newRequest()
 	}
 	if err := l.extend(request, added, assemble); err != nil {
 		return false, refusal{err}
@@ -92,10 +109,14 @@ func (l *liveStore) join(ctx context.Context, group []trace.Piece, assemble trac
 func (l *liveStore) link(group []trace.Piece, ids []int64) {
 	l.index.Add(group, ids[0], ids[1:]...)
 	for _, id := range ids[1:] {
-		if request := l.pending[id]; request == nil || request.stored {
+		request := l.pending[id]
+		if request == nil || request.stored {
 			l.merged = append(l.merged, id)
 		}
-		delete(l.pending, id)
+		if request != nil {
+			l.recycle(request)
+			delete(l.pending, id)
+		}
 	}
 }
 

@@ -23,6 +23,8 @@ const (
 	rejoinedRequests = 20_000
 )
 
+const insertInbox = `INSERT INTO inbox VALUES (?)`
+
 // liveStore writes the live requests.
 //
 // A request's spans come in many exports, and to rewrite it for each would cost far more than to receive them.
@@ -41,6 +43,8 @@ type liveStore struct {
 	selectRequest, insertInbox *sql.Stmt
 	// buffer is reused for each record, and carriedRecord for that of the requests that a flush leaves in the inbox.
 	buffer, carriedRecord []byte
+	// spare are empty slices for the pieces of new requests.
+	spare [][]trace.Piece
 	// pending are the requests that have changed since the last flush, and merged those that have become part of another.
 	pending map[int64]*pendingRequest
 	merged  []int64
@@ -103,7 +107,7 @@ func (t *Traces) Merge(ctx context.Context, pieces []trace.Piece, assemble trace
 			continue
 		}
 		// If this fails, the sender sends again what is in memory already, which does no harm.
-		if err := l.commit(ctx, func(w *liveWriter) { w.execPrepared(l.insertInbox, record) }); err != nil {
+		if err := l.appendToInbox(ctx, record); err != nil {
 			return 0, "", err
 		}
 	}
@@ -142,7 +146,7 @@ func (l *liveStore) flush(ctx context.Context, carry int) error {
 			carried[id], carry = request, carry-request.bytes
 		}
 	}
-	if bytes > l.budget.bytes/9 { // large requests would not fit beside a full log
+	if bytes > l.budget.bytes/7 { // large requests would not fit beside a full log
 		l.main.emptyLog(ctx)
 	}
 	err := l.commit(ctx, func(w *liveWriter) {
@@ -164,11 +168,16 @@ func (l *liveStore) flush(ctx context.Context, carry int) error {
 			})
 		}
 		if l.carriedRecord = inbox; len(inbox) > 0 {
-			w.execPrepared(l.insertInbox, inbox)
+			w.exec(insertInbox, inbox)
 		}
 	})
 	if err != nil {
 		return err
+	}
+	for _, id := range ids {
+		if carried[id] == nil {
+			l.recycle(l.pending[id])
+		}
 	}
 	l.stopWaiting(ids)
 	l.stopWaiting(l.merged)

@@ -22,10 +22,10 @@ type budget struct {
 }
 
 // batchBytes bounds what is pending, and so what one transaction writes.
-func (b budget) batchBytes() int { return int(max(4<<10, min(b.bytes/32, 2<<20))) }
+func (b budget) batchBytes() int { return int(max(4<<10, min(b.bytes/16, 2<<20))) }
 
 // carriedBytes bounds the requests that a flush leaves in the inbox.
-func (b budget) carriedBytes() int { return 2 * b.batchBytes() }
+func (b budget) carriedBytes() int { return b.batchBytes() }
 
 // stepBytes bounds the requests of one step of sampling, which may write them all again.
 func (b budget) stepBytes() int64 { return b.bytes / 8 }
@@ -161,10 +161,10 @@ func (l *liveStore) shrink(ctx context.Context) (more bool, err error) {
 		return false, l.allowShrinking(ctx, usage)
 	}
 	batch := int64(l.budget.batchBytes())
-	if usage.free == 0 || usage.free <= usage.used/8+2*batch && usage.used+usage.free <= l.budget.bytes {
+	if usage.free == 0 || usage.free <= usage.used/8+batch && usage.used+usage.free <= l.budget.bytes {
 		return false, nil
 	}
-	pages := min(usage.free, 2*batch) / usage.page
+	pages := min(usage.free, batch) / usage.page
 	if err := l.commit(ctx, func(w *liveWriter) { w.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, max(1, pages))) }); err != nil {
 		return false, err
 	}

@@ -30,7 +30,7 @@ func (l *liveStore) resume(ctx context.Context) (err error) {
 		}
 	}
 	if l.insertInbox == nil {
-		if l.insertInbox, err = l.main.db.PrepareContext(ctx, `INSERT INTO inbox VALUES (?)`); err != nil {
+		if l.insertInbox, err = l.main.db.PrepareContext(ctx, insertInbox); err != nil {
 			return err
 		}
 	}

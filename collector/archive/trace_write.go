@@ -22,7 +22,7 @@ func (t *Traces) Add(ctx context.Context, rows []*trace.Row) error {
 	if err := l.resume(ctx); err != nil {
 		return err
 	}
-	const rowBytes = 2000
+	const rowBytes = 4000
 	for batch := range slices.Chunk(rows, max(1, l.budget.batchBytes()/rowBytes)) {
 		if err := l.commit(ctx, func(w *liveWriter) {
 			for _, row := range batch {
@@ -66,13 +66,29 @@ func identityOf(row *trace.Row) string {
 	return fmt.Sprintf("row %q %q %d", row.Name, row.Label, row.Start)
 }
 
-// commit runs a transaction, and then keeps the write-ahead log within its part of the budget.
+// commit runs a transaction.
 func (l *liveStore) commit(ctx context.Context, work func(*liveWriter)) error {
 	err := l.write(ctx, func(tx *sql.Tx) error {
 		w := liveWriter{ctx: ctx, tx: tx, prepared: map[string]*sql.Stmt{}}
 		work(&w)
 		return w.err
 	})
+	return l.afterWrite(ctx, err)
+}
+
+// appendToInbox is one statement, since to begin and commit a transaction would cost as much again.
+func (l *liveStore) appendToInbox(ctx context.Context, record []byte) error {
+	err := l.main.unwritable
+	if err == nil {
+		l.writing.Lock()
+		_, err = l.insertInbox.ExecContext(ctx, record)
+		l.writing.Unlock()
+	}
+	return l.afterWrite(ctx, classify(err))
+}
+
+// afterWrite keeps the write-ahead log within its part of the budget, and returns the write's error.
+func (l *liveStore) afterWrite(ctx context.Context, err error) error {
 	l.failing.Store(err != nil)
 	if fileSize(l.database+"-wal") > l.budget.logBytes() {
 		l.main.emptyLog(ctx)
@@ -95,13 +111,6 @@ func (w *liveWriter) exec(query string, args ...any) {
 	}
 	if w.err == nil {
 		_, w.err = w.prepared[query].ExecContext(w.ctx, args...)
-	}
-}
-
-// execPrepared runs a statement that outlasts the transaction.
-func (w *liveWriter) execPrepared(statement *sql.Stmt, args ...any) {
-	if w.err == nil {
-		_, w.err = w.tx.StmtContext(w.ctx, statement).ExecContext(w.ctx, args...) //nolint:sqlclosecheck // the transaction closes it
 	}
 }
 

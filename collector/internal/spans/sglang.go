@@ -22,8 +22,8 @@ var stages = map[string]trace.Phase{
 }
 
 func isServerRoot(s *trace.Span) bool {
-	role, _, ok := strings.Cut(s.Name, "Req ")
-	return ok && slices.Contains([]string{"", "prefill", "decode"}, strings.TrimSpace(role))
+	at := strings.IndexByte(s.Name, 'R') // no role has one
+	return at >= 0 && strings.HasPrefix(s.Name[at:], "Req ") && slices.Contains([]string{"", "prefill", "decode"}, strings.TrimSpace(s.Name[:at]))
 }
 
 func rootSide(s *trace.Span) trace.Side {

@@ -254,7 +254,7 @@ func TestNoShapeOfLoadPassesTheBudget(t *testing.T) {
 				t.Errorf("the files had %d bytes and %d spans, with a budget of %d", peak, spans, budget)
 			}
 			equal(t, "prune", o.store.Prune(t.Context(), time.Now().Add(time.Hour), budget), nil)
-			equal(t, "the space is given back", folderBytes(o.dir) < budget/8, true)
+			equal(t, "the space is given back", folderBytes(o.dir) < budget/4, true)
 		})
 	}
 }

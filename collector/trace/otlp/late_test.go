@@ -204,18 +204,16 @@ func TestAFailureInTheInboxKeepsItsRequestFromTheSampling(t *testing.T) {
 	t.Parallel()
 	const budget = 1 << 20
 	o, failed := newOverloaded(t, budget), map[string]func(){}
-	for i := range 1000 {
+	for i := range 800 {
 		r := o.request(i)
 		traceID, spanID := o.engine(r, pcommon.SpanID{})
 		if r.failure = "lost"; i < 20 {
 			failed[r.id] = func() { r.markFailure(o.span("vllm", r, traceID, spanID, "detokenize", 0.5, 0.51, nil)) }
 		}
-		if i == 20 {
-			o.send(64)
-		}
 	}
 	o.send(64)
-	equal(t, "sampled so far", must(o.store.Kept(t.Context())).SampledUntil.IsZero(), true)
+	o.prune(budget + 1) // a new budget empties the inbox
+	equal(t, "nothing is sampled so far", must(o.store.Kept(t.Context())).SampledUntil.IsZero(), true)
 	for _, add := range failed {
 		add()
 	}
@@ -227,7 +225,7 @@ func TestAFailureInTheInboxKeepsItsRequestFromTheSampling(t *testing.T) {
 	}
 	equal(t, "a Proxy's log fills the space", o.store.Add(t.Context(), log), nil)
 	all, spans := allKept(t, openStore(t, o.dir))
-	equal(t, "sampled; requests", []any{all.SampledOut > 0, all.Own.Count}, "[true 2000]")
+	equal(t, "sampled; requests", []any{all.SampledOut > 0, all.Own.Count}, "[true 1800]")
 	for id := range failed {
 		equal(t, "the spans of a failed request", spans[id], 2)
 	}
