@@ -19,7 +19,6 @@ const pastFindingsRead = 100
 // heatmapData is a heatmap that has been read. It has no results if there is nothing to compare.
 type heatmapData struct {
 	views.Heatmap
-	subject trend.Subject
 	specs   []trend.Spec
 	results []trend.Result
 }
@@ -32,8 +31,12 @@ func (s *server) heatmapPanel(ctx context.Context, r *request) (templ.Component,
 	if err != nil || data.results == nil {
 		return views.NoHeatmap(r.View), err
 	}
-	data.Trends, err = s.drawResults(ctx, r, data.subject, data.specs, data.results, heatmapChart)
+	data.Trends, err = s.drawResults(ctx, r, modelSubject(r, data.Model), data.specs, data.results, heatmapChart)
 	return views.HeatmapPanel(r.View, data.Heatmap), err
+}
+
+func modelSubject(r *request, model string) trend.Subject {
+	return trend.Subject{Snapshot: r.Snapshot, Scope: fleet.Scope{Kind: fleet.ModelScope, Name: model}}
 }
 
 // readHeatmap reads the replicas of the model that the parameters name, or else of the one in most trouble.
@@ -42,8 +45,8 @@ func (s *server) readHeatmap(ctx context.Context, r *request) (data heatmapData,
 	if data.Model == "" && len(data.Models) > 0 {
 		data.Model = data.Models[0]
 	}
-	data.subject = trend.Subject{Snapshot: r.Snapshot, Scope: fleet.Scope{Kind: fleet.ModelScope, Name: data.Model}}
-	offered, spec := trend.ForReplicas(data.subject)
+	subject := modelSubject(r, data.Model)
+	offered, spec := trend.ForReplicas(subject)
 	if name := r.Params.Get("measure"); name != "" {
 		var known bool
 		if spec, known = trend.HeatmapOf(name); !known {
@@ -59,7 +62,7 @@ func (s *server) readHeatmap(ctx context.Context, r *request) (data heatmapData,
 		data.Measures = append(data.Measures, views.Measure{Name: name, Title: title, Chosen: offer.Name == spec.Name})
 	}
 	data.specs = []trend.Spec{spec}
-	data.results, err = s.readCharts(ctx, r, data.specs, data.subject, window)
+	data.results, err = s.readCharts(ctx, r, data.specs, subject, window)
 	return data, err
 }
 

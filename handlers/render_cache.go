@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"sync"
+	"weak"
 
 	"servescope/collector/fleet"
 	"servescope/collector/run"
@@ -20,8 +21,10 @@ type sized interface{ size() int }
 // renderCache holds what has been made of the latest Snapshot: documents, or parts that several of them share.
 // Viewers who ask for the same one share its render.
 type renderCache[T sized] struct {
-	mutex    sync.Mutex
-	snapshot *fleet.Snapshot
+	mutex sync.Mutex
+	// snapshot is weak, since that of a large fleet would otherwise keep hundreds of megabytes after the last
+	// viewer has left. So a result must not point into it either.
+	snapshot weak.Pointer[fleet.Snapshot]
 	renders  map[string]*sharedRender[T]
 	bytes    int
 }
@@ -79,8 +82,8 @@ func (shared *sharedRender[T]) wait(ctx context.Context) error {
 func (c *renderCache[T]) join(snapshot *fleet.Snapshot, key string, cancel context.CancelFunc) (shared *sharedRender[T], isFirst bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.renders == nil || c.snapshot != snapshot || len(c.renders) >= maxCachedResults || c.bytes >= maxCachedBytes {
-		c.snapshot, c.renders, c.bytes = snapshot, map[string]*sharedRender[T]{}, 0
+	if of := weak.Make(snapshot); c.renders == nil || c.snapshot != of || len(c.renders) >= maxCachedResults || c.bytes >= maxCachedBytes {
+		c.snapshot, c.renders, c.bytes = of, map[string]*sharedRender[T]{}, 0
 	}
 	if shared = c.renders[key]; shared == nil {
 		shared, isFirst = &sharedRender[T]{cancel: cancel, done: make(chan struct{})}, true
