@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	fake "servescope/collector/cacheroute/cacheroutetest"
 	"servescope/collector/demo"
 )
 
@@ -80,19 +81,45 @@ func BenchmarkHours(b *testing.B) {
 	}
 }
 
-// BenchmarkChurn compares 200 engines of which 30 are replaced each minute with 200 that stay. It measures
+// A churningFleet starts a simulated fleet, and returns the flag that watches it and a function that replaces
+// its oldest Instances until so many have gone.
+type churningFleet func(t testing.TB, clock *simulatedClock, live int) (flag string, replaceUpTo func(gone int))
+
+func churningEngines(t testing.TB, clock *simulatedClock, live int) (string, func(int)) {
+	targets := simulateTargets(t, clock, live)
+	return "--targets=" + targets.path, targets.replaceUpTo
+}
+
+func churningProxy(t testing.TB, clock *simulatedClock, live int) (string, func(int)) {
+	proxy := fake.NewProxyOn(t, clock.now)
+	return "--proxy=" + proxy.Address, func(gone int) {
+		instances := fake.Fleet(live)
+		for n := gone; n < gone+live; n++ {
+			instances[n%live].ID, instances[n%live].Host = podName(n), podName(n)+".invalid"
+		}
+		proxy.Set(instances...)
+	}
+}
+
+// BenchmarkChurn compares 200 Instances of which 30 are replaced each minute with 200 that stay. It measures
 // a further quarter of an hour at the default poll, and then restarts.
 func BenchmarkChurn(b *testing.B) {
+	b.Run("engines", func(b *testing.B) { compareChurn(b, churningEngines) })
+	b.Run("proxy", func(b *testing.B) { compareChurn(b, churningProxy) })
+}
+
+func compareChurn(b *testing.B, startFleet churningFleet) {
 	const live, perMinute, measured = 200, 30, 15 * time.Minute
 	units := []string{"peak-RSS-MiB", "CPU-s", "restart-CPU-s"}
 	var steady []float64
 	for _, churn := range []int{0, perMinute} {
 		b.Run(fmt.Sprint(churn, "-a-minute"), func(b *testing.B) {
 			clock, dir := newSimulatedClock(), b.TempDir()
-			targets, began := simulateTargets(b, clock, live), clock.now()
-			args := []string{"--data-dir", dir, "--targets", targets.path}
-			c := startStepped(b, clock, args...)
-			c.beforePoll = func() { targets.replaceUpTo(int(clock.now().Sub(began).Minutes() * float64(churn))) }
+			source, replaceUpTo := startFleet(b, clock, live)
+			began := clock.now()
+			replaceUpTo(0)
+			c := startStepped(b, clock, "--data-dir", dir, source)
+			c.beforePoll = func() { replaceUpTo(int(clock.now().Sub(began).Minutes() * float64(churn))) }
 			c.run(time.Duration(*longGone/perMinute)*time.Minute+slowPoll, slowPoll)
 			before := c.cpuSeconds()
 			c.run(measured, defaultPoll)
@@ -101,7 +128,7 @@ func BenchmarkChurn(b *testing.B) {
 			c.body("/instances/" + podName(0))
 			c.stop()
 			figures = append(figures, medianOf(3, func() float64 {
-				c = startStepped(b, clock, args...)
+				c = startStepped(b, clock, "--data-dir", dir, source)
 				defer c.stop()
 				return c.cpuSeconds()
 			}))
