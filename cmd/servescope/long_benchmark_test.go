@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	longHours = flag.Int("long.hours", 6, "how many simulated hours BenchmarkHours runs")
-	longFull  = flag.Bool("long.full", false, "BenchmarkHours polls at the default interval throughout")
-	longGone  = flag.Int("long.gone", 50_000, "how many pods BenchmarkChurn replaces")
+	longHours  = flag.Int("long.hours", 6, "how many simulated hours BenchmarkHours runs")
+	longPeriod = flag.Duration("long.period", time.Hour, "the part of those hours that each figure covers, such as 24h")
+	longFull   = flag.Bool("long.full", false, "BenchmarkHours polls at the default interval throughout")
+	longGone   = flag.Int("long.gone", 50_000, "how many pods BenchmarkChurn replaces")
 )
 
 const (
@@ -40,14 +41,18 @@ func simulateTargets(t testing.TB, clock *simulatedClock, engines int) *churning
 	return targets
 }
 
-// BenchmarkHours runs large fleets through many compactions. Each hour has polls at the default interval
-// across its end, where the compactions are, and one every slowPoll otherwise.
+// BenchmarkHours runs large fleets through many compactions. It polls every slowPoll, but at the default interval
+// at the end of each period: for long enough to fill the head's chunks, and then through a compaction.
 func BenchmarkHours(b *testing.B) {
+	const afterCompaction = 45 * time.Second
+	fast := 9 * time.Minute
+	if *longFull {
+		fast = *longPeriod
+	}
 	for _, size := range []struct {
 		instances, engines int
-		fast               time.Duration
 		budgetMiB          float64
-	}{{1000, 0, 90 * time.Second, 300}, {0, 1000, 90 * time.Second, 600}, {10_000, 0, 0, 1536}} {
+	}{{1000, 0, 300}, {0, 1000, 600}, {10_000, 0, 1536}} {
 		b.Run(fmt.Sprintf("%d-instances-%d-engines", size.instances, size.engines), func(b *testing.B) {
 			clock, args := newSimulatedClock(), []string{"--data-dir", b.TempDir()}
 			if size.engines > 0 {
@@ -56,20 +61,15 @@ func BenchmarkHours(b *testing.B) {
 				args = append(args, "--proxy", simulate(b, clock, size.instances, 0).Proxies[0])
 			}
 			c := startStepped(b, clock, args...)
-			c.run(size.fast/2, defaultPoll)
+			c.run(afterCompaction, defaultPoll) // the clock starts on the hour, so periods now end that long after one
 			var peaks, seconds []float64
-			for hour := range *longHours {
+			for period := range int(time.Duration(*longHours) * time.Hour / *longPeriod) {
 				before := c.cpuSeconds()
-				if *longFull {
-					c.run(time.Hour, defaultPoll)
-				} else {
-					c.run(time.Hour-slowPoll, slowPoll)
-					c.run(slowPoll-size.fast, slowPoll-size.fast)
-					c.run(size.fast, defaultPoll)
-				}
+				c.run(*longPeriod-fast, slowPoll)
+				c.run(fast, defaultPoll)
 				c.body("/?range=7d")
 				peaks, seconds = append(peaks, c.takePeakMiB()), append(seconds, c.cpuSeconds()-before)
-				b.Logf("hour %d: %.0f MiB at the peak, %.1f CPU seconds", hour+1, peaks[hour], seconds[hour])
+				b.Logf("up to %s: %.0f MiB at the peak, %.1f CPU seconds", time.Duration(period+1)**longPeriod, peaks[period], seconds[period])
 			}
 			c.stop()
 			report(b, "peak-RSS-MiB", slices.Max(peaks), size.budgetMiB)

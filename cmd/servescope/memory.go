@@ -11,7 +11,7 @@ import (
 // Most of the heap is history and engines' state, which stay, so Go's default would nearly double the console's
 // memory. It may grow by gcHeadroom between collections, but by minGCPercent at least and maxGCPercent at most.
 const (
-	gcHeadroom                 = 160 << 20
+	gcHeadroom                 = 96 << 20
 	minGCPercent, maxGCPercent = 25, 50
 )
 

@@ -10,7 +10,8 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-const releaseEvery = 50 * time.Millisecond
+// releaseEvery is short, since a merge reads over 1 MiB a millisecond.
+const releaseEvery = 5 * time.Millisecond
 
 // releasePages keeps the mapped files of some folders out of resident memory until stop is called. A compaction
 // reads each page once, and would otherwise hold all of its blocks at its end. The pages stay in the kernel's

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"weak"
 
 	"servescope/collector/fleet"
 	"servescope/collector/trace"
@@ -77,8 +78,8 @@ func (r *Receiver) knownInstances() instanceIDs {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if latest := r.snapshot(); latest != r.indexed {
-		r.indexed, r.ids = latest, newInstanceIDs(latest.Instances)
+	if latest := r.snapshot(); latest != r.indexed.Value() {
+		r.indexed, r.ids = weak.Make(latest), newInstanceIDs(latest.Instances)
 	}
 	return r.ids
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
@@ -49,9 +50,9 @@ type Receiver struct {
 
 	mu      sync.Mutex
 	senders map[string]trace.Sender
-	// ids are those of the Snapshot indexed.
+	// ids are those of the Snapshot indexed, which must not stay in memory after the last export.
 	ids     instanceIDs
-	indexed *fleet.Snapshot
+	indexed weak.Pointer[fleet.Snapshot]
 }
 
 // NewReceiver returns a Receiver. allow checks each export's Authorization header; nil allows all.
