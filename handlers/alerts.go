@@ -61,6 +61,7 @@ func (s *server) alertsPanel(_ context.Context, r *request) (templ.Component, er
 }
 
 type alertsReply struct {
+	Simulated bool           `json:"simulated"`
 	Open      int            `json:"open"`
 	Receivers []receiverJSON `json:"receivers"`
 }
@@ -81,12 +82,12 @@ type receiverJSON struct {
 	TestError *string       `json:"test_error"`
 }
 
-func (s *server) alertsJSON(context.Context, *request) (alertsReply, error) {
-	return s.describeAlerts(), nil
+func (s *server) alertsJSON(_ context.Context, r *request) (alertsReply, error) {
+	return s.describeAlerts(r), nil
 }
 
-func (s *server) describeAlerts() alertsReply {
-	reply := alertsReply{Open: s.Notifier.Open(), Receivers: []receiverJSON{}}
+func (s *server) describeAlerts(r *request) alertsReply {
+	reply := alertsReply{Simulated: r.Demo, Open: s.Notifier.Open(), Receivers: []receiverJSON{}}
 	for _, status := range s.Notifier.Statuses() {
 		receiver := receiverJSON{
 			Kind: status.Kind, Name: status.Name, Error: orNull(status.Error), RetryAtS: unixSeconds(status.RetryAt), SentAtS: unixSeconds(status.SentAt),
@@ -128,7 +129,7 @@ func (s *server) testAlertsJSON(c echo.Context, r *request) error {
 	if err := s.testAlerts(c, r); err != nil {
 		return err
 	}
-	reply := s.describeAlerts()
+	reply := s.describeAlerts(r)
 	if slices.ContainsFunc(reply.Receivers, func(r receiverJSON) bool { return r.TestError != nil }) {
 		return c.JSON(http.StatusBadGateway, reply)
 	}

@@ -66,7 +66,7 @@ func TestDemoIsLabelledAndKeptApart(t *testing.T) {
 	}
 	wantPhrases(t, c.Body("/charts/cpu.svg"), "Simulated")
 	wantPhrases(t, c.Get("/charts/cpu.csv").Header.Get("Content-Disposition"), "simulated")
-	for _, path := range []string{"/api/v1/instances", "/api/v1/history?signal=cpu", "/api/v1/diagnostics"} {
+	for _, path := range []string{"/api/v1/instances", "/api/v1/history?signal=cpu", "/api/v1/diagnostics", "/api/v1/alerts"} {
 		wantPhrases(t, c.Body(path), `"simulated":true`)
 	}
 	wantPhrases(t, c.Body("/metrics"), `servescope_build_info{simulated="true"`)

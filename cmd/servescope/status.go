@@ -61,7 +61,7 @@ It exits 0 on an all-clear, 2 with any warning, and 1 if it could not tell.`,
 	flags.Var(program.Text(&s.access.Token), "token", "that console's `secret`")
 	flags.BoolVar(&given.asJSON, "json", false, "print JSON")
 	flags.DurationVar(&given.wait, "wait", 0, "keep asking for up to this long, until there is an all-clear")
-	flags.DurationVar(&given.hold, "for", defaultHold, "how long the all-clear must last, with --wait")
+	flags.DurationVar(&given.hold, "for", defaultHold, "how long the all-clear must last; without --wait, the default is 0")
 	flags.Var(program.Text(&s.dataDir), "data-dir", "`folder` of the console to ask")
 	s.registerHTTPConfig(flags)
 	return command

@@ -8,6 +8,7 @@ import (
 
 const (
 	gpuHealth  = "GPU health"
+	cpuWaits   = "CPU waits"
 	hostSource = "servescope-agent or exporters"
 )
 
@@ -30,7 +31,7 @@ var topics = [...]struct {
 	{name: "speed at this load", rules: []string{slowForLoad}, need: needsBaseline, lacks: "3 minutes of steady decoding", byEngine: true, exempt: isRouter},
 	{name: "KV cache", rules: []string{kvPressure, preemption}, need: needsSignal(fleet.KVUsage), lacks: "KV metrics", byEngine: true, exempt: isRouter},
 	{name: gpuHealth, rules: []string{gpuFault, gpuThrottled}, need: needsGPUHealth, lacks: hostSource, exempt: hasNoGPU},
-	{name: "CPU waits", rules: []string{cpuStarved}, need: needsCPUWait, lacks: hostSource},
+	{name: cpuWaits, rules: []string{cpuStarved}, need: needsCPUWait, lacks: hostSource},
 	{name: "network links", rules: []string{linkDegraded}, need: needsPorts, lacks: hostSource},
 }
 
@@ -74,6 +75,8 @@ func countChecks(checks []fleet.Check, e *evidence) {
 			checks[i].Checked++
 		} else if topic.name == gpuHealth && e.Report.Exporters != "" && e.Machine.GPUs.Known && e.Reporting() {
 			checks[i].Needs = "throttle reasons from the GPU exporter"
+		} else if topic.name == cpuWaits && e.Machine.Engines.Known && e.Reporting() && engineProcessOf(e.Instance) == nil {
+			checks[i].Needs = "the engine's process, which is not found on its host"
 		}
 	}
 }

@@ -119,3 +119,13 @@ func TestTheChecksSayWhatWasLookedAt(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckAsksForNoAgentWhereOneReports(t *testing.T) {
+	for hasAgent, want := range map[bool]string{false: "servescope-agent or exporters", true: "the engine's process, which is not found on its host"} {
+		w := newWatch(t, "").run(10, onAll(func(in *fleet.Instance) { in.Machine.Engines = fleet.Inventory[fleet.EngineProcess]{Known: hasAgent} }))
+		check := w.last.Checks[slices.IndexFunc(w.last.Checks, func(c fleet.Check) bool { return c.Name == "CPU waits" })]
+		if check.Checked != 0 || check.Needs != want {
+			t.Errorf("with an agent %v: %+v, want it to need %q", hasAgent, check, want)
+		}
+	}
+}
