@@ -216,7 +216,7 @@ func (s filledStore) testHardware(t *testing.T) {
 			t.Errorf("%s: want one GPU and no finding: %+v", namespace, first)
 		}
 		wantPhrases(t, c.Page("/instances/first").Text(), "Its last Xid was 48, at an unknown time.", "CPU throttled 20", "cAdvisor, dcgm-exporter, node_exporter")
-		c.wantLevel("signal=gpu&instance=first&range=30m", 80)
+		c.wantLevel("signal=gpu&instance=first&range=30m&at="+s.at(0), 80)
 	}
 }
 
@@ -277,13 +277,13 @@ func (s filledStore) testFigures(t *testing.T) {
 
 	pair := watch(t, s.URL, "pair")
 	pair.wantTotals("", 1)
-	pair.wantLevel("signal=throughput&range=50m", promptTokensPerS)
+	pair.wantLevel("signal=throughput&range=50m&at="+s.at(0), promptTokensPerS)
 
 	rollout := watch(t, s.URL, "rollout")
 	for at, engines := range map[time.Duration]int{-40 * time.Minute: 2, -22 * time.Minute: 3, -10 * time.Minute: 2} {
 		rollout.wantTotals("at="+s.at(at), engines)
 	}
-	if shape := watch(t, s.URL, "gap").Curve("signal=kv_usage&range=50m"); shape != "40 | 40" {
+	if shape := watch(t, s.URL, "gap").Curve("signal=kv_usage&range=50m&at=" + s.at(0)); shape != "40 | 40" {
 		t.Errorf("a gap should stay a gap: %s", shape)
 	}
 }

@@ -73,7 +73,8 @@ func writeFolder(t *testing.T) string {
 	proxy := fake.NewProxy(t, atCPU("stays", 11), atCPU("leaves", 11))
 	engine := httptest.NewServer(fake.Text("vllm:kv_cache_usage_perc 0.6\nvllm:num_requests_running 5\n"))
 	defer engine.Close()
-	c := start(t, "--data-dir", dir, "--proxy", proxy.Address, "--engine", engine.URL, "--webhook", anyWebhook(t))
+	// With this retention no blocks are merged. Otherwise that would depend on the time of day.
+	c := start(t, "--data-dir", dir, "--retention=6h", "--proxy", proxy.Address, "--engine", engine.URL, "--webhook", anyWebhook(t))
 	c.waitForSamples("signal=cpu&instance=leaves", 2)
 	stale := atCPU("stays", 11)
 	stale.Silent = time.Minute
