@@ -69,13 +69,14 @@ func countChecks(checks []fleet.Check, e *evidence) {
 		if e.State == fleet.Gone || e.InTransition() || topic.exempt != nil && topic.exempt(e) {
 			continue
 		}
-		if checks[i].Applies++; len(e.limits.disabled) > 0 && slices.ContainsFunc(topic.rules, func(rule string) bool { return e.limits.disabled[rule] }) {
+		switch checks[i].Applies++; {
+		case len(e.limits.disabled) > 0 && slices.ContainsFunc(topic.rules, func(rule string) bool { return e.limits.disabled[rule] }):
 			checks[i].Needs = "a rule that is disabled for the model"
-		} else if topic.need(e) == observed {
+		case topic.need(e) == observed:
 			checks[i].Checked++
-		} else if topic.name == gpuHealth && e.Report.Exporters != "" && e.Machine.GPUs.Known && e.Reporting() {
+		case topic.name == gpuHealth && e.Report.Exporters != "" && e.Machine.GPUs.Known && e.Reporting():
 			checks[i].Needs = "throttle reasons from the GPU exporter"
-		} else if topic.name == cpuWaits && e.Machine.Engines.Known && e.Reporting() && engineProcessOf(e.Instance) == nil {
+		case topic.name == cpuWaits && e.Machine.Engines.Known && e.Reporting() && engineProcessOf(e.Instance) == nil:
 			checks[i].Needs = "the engine's process, which is not found on its host"
 		}
 	}
