@@ -95,7 +95,7 @@ tasks:
 
   bench:
     desc: Run the benchmarks behind docs/performance.md
-    cmd: go test -p 1 -run '^$' -bench . -benchtime 1x -timeout 90m ./...
+    cmd: go test -p 1 -run '^$' -bench . -benchtime 1x -timeout 4h ./...
 
   vendor:
     desc: Copy htmx and idiomorph from npm, with their licences. htmx 4 and axe-core are only for tests
