@@ -42,7 +42,7 @@ type turn struct {
 	held  bool
 }
 
-// enter waits for a turn. Leave it.
+// enter waits for a turn. The caller must call leave.
 func (q *workQueue) enter(ctx context.Context) (*turn, error) {
 	t := &turn{queue: q}
 	return t, t.take(ctx)

@@ -57,7 +57,7 @@ type refusal struct{ error }
 
 // join adds the Pieces of one trace id to their request, in memory. It reports whether they are kept.
 //
-// Spans that come after the sampling share their request's lot: they count for its whole group, or are left out.
+// Spans that come after the sampling count for their request's whole group if it was kept, and are dropped if not.
 // If they show a failure or slowness, the request stands for itself from then on, whether it was kept or not.
 // Either way every member of a group is treated alike, so the estimates stay unbiased.
 func (l *liveStore) join(ctx context.Context, group []trace.Piece, assemble trace.Assembler) (kept bool, err error) {

@@ -58,7 +58,7 @@ type liveStore struct {
 	grown bool
 	// waiting are the requests that the sampling has passed over, since they may get more spans.
 	waiting map[int64]bool
-	// slow is by the requests that were sampled last.
+	// slow has the limits above which a request is slow, from the last step of sampling.
 	slow measures
 	// lastDeleted is the latest request that was deleted for its age. A later one that is missing was sampled out.
 	lastDeleted int64
@@ -132,7 +132,7 @@ func (l *liveStore) startBatch(carried map[int64]*pendingRequest) {
 	}
 }
 
-// flush writes the pending requests, but for up to carry bytes of those that wait for more spans.
+// flush writes the pending requests. Of those that wait for more spans, up to carry bytes stay in the inbox.
 func (l *liveStore) flush(ctx context.Context, carry int) error {
 	if err := l.resume(ctx); err != nil || l.pendingBytes+len(l.pending) == 0 {
 		l.flushed.Store(err == nil)

@@ -67,7 +67,7 @@ func trimFrames(ctx context.Context, tx *sql.Tx) (bool, error) {
 const isEvidence = `((id, proxy) IN (SELECT id, proxy FROM findings WHERE last_seen_ms IS NULL OR interrupted) OR
 	(proxy, saved_ms) IN (SELECT proxy, max(saved_ms) FROM instances INDEXED BY instances_by_state WHERE proxy != '' GROUP BY proxy))`
 
-// trimInstances deletes those that are listed only if no others are left but evidence, which is never saved again.
+// trimInstances deletes gone Instances first, then listed ones. Evidence goes last, since it is never saved again.
 func trimInstances(ctx context.Context, tx *sql.Tx) (bool, error) {
 	for _, condition := range []string{isGone + ` = 1 AND NOT ` + isEvidence, isGone + ` = 0`, isGone + ` = 1`} {
 		deleted, err := collect(ctx, tx, scanMillis, `

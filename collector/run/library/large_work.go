@@ -22,7 +22,7 @@ type largeTurn struct {
 	parsed int64
 }
 
-// newLargeTurn does not wait yet. Release it.
+// newLargeTurn returns a turn that is not yet held. The caller must call release.
 func (l *Library) newLargeTurn(ctx context.Context) *largeTurn {
 	return &largeTurn{ctx: ctx, work: l.largeWork}
 }

@@ -22,7 +22,7 @@ type parser struct {
 	bench.Reader
 	tool     *bench.Format
 	requests *bench.Requests
-	// turn is written what is parsed, and may make the parser wait.
+	// turn gets a copy of the parsed bytes. It blocks once the run is large, while another large one is in progress.
 	turn io.Writer
 }
 
